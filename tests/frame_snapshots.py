@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 
 from syrupy.extensions.amber import AmberSnapshotExtension
 
@@ -23,6 +24,10 @@ def _close(left, right):
 
 
 class FrameExtension(AmberSnapshotExtension):
+    @classmethod
+    def dirname(cls, *, test_location):
+        return str(Path(__file__).parents[1] / "snapshots")
+
     def serialize(self, data, **_):
         schema = {name: str(dtype) for name, dtype in data.schema.items()}
         rows = ([_rounded(value) for value in row] for row in data.rows())

@@ -8,7 +8,7 @@ import pytest
 
 from reference.r_cases import CASES
 
-EXPECTED = json.loads((Path(__file__).parent / "reference" / "expected.json").read_text())
+EXPECTED = json.loads((Path(__file__).parents[1] / "reference" / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("name", CASES)
