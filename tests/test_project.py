@@ -17,13 +17,18 @@ from manual import DOCS, ROOT, run_page
 PACKAGE = Path(surveyframe.__file__).parent
 LAYERS = [
     "errors",
+    "interface",
     "numerics",
     "formula",
     "variance",
     "devices",
     "statistics",
+    "sources",
     "design",
     "inference",
+    "models",
+    "estimands",
+    "planning",
     "verbs",
     "report",
     "datasets",

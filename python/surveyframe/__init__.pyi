@@ -54,6 +54,8 @@ from .verbs.simulate import simulate
 from .verbs.spread import svy_corr, svy_var
 from .verbs.weighting import adjust_nonresponse, calibrate, post_stratify, rake, standardize, trim_weights
 
+__version__: str
+
 __all__ = [
     "BarLev",
     "Christofides",

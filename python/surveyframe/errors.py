@@ -27,6 +27,10 @@ class LimitError(SurveyError):
     """A request past one of the stated limits of size."""
 
 
+class KeywordError(SurveyError, TypeError):
+    """A keyword that a function does not take, such as one of R's."""
+
+
 def listing(values: Iterable[Any], most: int = 8) -> str:
     """The first few values, quoted for a message."""
     shown = [repr(value) for value in islice(values, most + 1)]
