@@ -9,7 +9,7 @@ import pytest
 import surveyframe as sf
 from surveyframe import SurveyDesign, SurveyError
 from surveyframe.design.deferred import Query
-from surveyframe.variance.scores import Rows
+from surveyframe.variance.rows import Rows
 from surveys import CLUSTERS, DESIGNS, STAGES, TOTALS, assert_same, clustered, households
 
 WARNER = sf.Warner(0.8)

@@ -7,9 +7,9 @@ import polars as pl
 
 from surveyframe.errors import DesignError, LimitError, check_choice, check_count
 from surveyframe.formula.columns import numbers
+from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.cells import Nesting
-from surveyframe.numerics.distributions import divide_or_zero
 
 MAX_JOINT_UNITS = 10_000
 MAX_SAMPFORD_UNITS = 2_000

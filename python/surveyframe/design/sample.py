@@ -10,7 +10,7 @@ import polars as pl
 
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.variance.base import Step, Variance
-from surveyframe.variance.scores import Rows
+from surveyframe.variance.rows import Rows
 
 
 class Taken(NamedTuple):

@@ -16,8 +16,8 @@ from surveyframe.errors import DesignError, check_flag, check_method, check_numb
 from surveyframe.formula.columns import is_number, numbers
 from surveyframe.formula.expressions import explained
 from surveyframe.formula.terms import Term, resolve, resolve_one
+from surveyframe.numerics.arithmetic import divide
 from surveyframe.numerics.arrays import Floats
-from surveyframe.numerics.distributions import divide
 from surveyframe.numerics.linalg import cross_product, independent_columns
 from surveyframe.variance.replicate_weights import Columns
 from surveyframe.variance.replicated import Replicated

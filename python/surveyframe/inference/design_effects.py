@@ -5,19 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from surveyframe.inference.estimates import Estimates
-from surveyframe.inference.view import Outcome, View
+from surveyframe.inference.view import Quantity, View
+from surveyframe.numerics.arithmetic import divide
 from surveyframe.numerics.arrays import Floats
-from surveyframe.numerics.distributions import divide
 from surveyframe.statistics.moments import centred
 
 
-def add_design_effects(result: Estimates, view: View, outcomes: Sequence[Outcome], *, replacement: bool) -> None:
+def add_design_effects(result: Estimates, view: View, outcomes: Sequence[Quantity], *, replacement: bool) -> None:
     pairs = zip(outcomes, result.spread.totals, strict=True)
     spread, population = (result.arranged(part) for part in np.hstack([_spread(view, *pair) for pair in pairs]))
     unsampled = 1.0 if replacement else 1 - divide(result.n, population)
     simple = divide(spread * unsampled, result.n - 1)
     deff = result.std_error**2 / np.where(simple > 0, simple, np.nan)
-    if not replacement and view.sample.variance.fractions(view.rows) is None and _looks_relative(view.sample.weights):
+    if (
+        not replacement
+        and view.sample.variance.sampling_fractions(view.rows) is None
+        and _looks_relative(view.sample.weights)
+    ):
         deff[:] = np.nan
         note = "deff=True needs weights that sum to the population; use deff='replace'"
     else:
@@ -32,7 +36,7 @@ def _looks_relative(weights: Floats) -> bool:
     return bool(total < 2 * len(weights) and total < 2 * np.count_nonzero(weights))
 
 
-def _spread(view: View, outcome: Outcome, totals: Floats) -> Floats:
+def _spread(view: View, outcome: Quantity, totals: Floats) -> Floats:
     """By estimate: the variance of one draw, on the estimate's scale, and the population's size."""
     domains, statistic = view.domains, outcome.statistic
     population = domains.weighted_total(outcome.present)

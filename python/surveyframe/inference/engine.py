@@ -14,14 +14,14 @@ from surveyframe.inference import streaming
 from surveyframe.inference.estimates import Estimates
 from surveyframe.inference.options import Options
 from surveyframe.inference.single_psu import never_varies, no_variance, probes
-from surveyframe.inference.view import Outcome, View, check_size
+from surveyframe.inference.view import Quantity, View, check_size
+from surveyframe.numerics.arithmetic import zero_for_nan
 from surveyframe.numerics.arrays import Floats, Ints
-from surveyframe.numerics.distributions import zero_for_nan
-from surveyframe.variance.base import Dispersion
+from surveyframe.variance.base import Estimated
 
 MAX_COVARIANCES = 5_000
 
-Read = Callable[[View], Sequence[Outcome]]
+Read = Callable[[View], Sequence[Quantity]]
 #: From the positions of two outcomes, to the covariance of their noise in each row; None if it is 0.
 SharedNoise = Callable[[int, int], Floats | None]
 
@@ -46,7 +46,7 @@ def infer(
         if streaming.can_stream(query, [*terms, *by], options):
             view, outcomes = streaming.reduce(query, terms, by, read, options)
 
-            def probe() -> tuple[View, Sequence[Outcome]]:
+            def probe() -> tuple[View, Sequence[Quantity]]:
                 return streaming.reduce(query, terms, by, lambda batch: probes(batch, read(batch)), options)
 
             return estimate(view, outcomes, options, probe=probe)
@@ -56,10 +56,10 @@ def infer(
 
 def estimate(
     view: View,
-    outcomes: Sequence[Outcome],
+    outcomes: Sequence[Quantity],
     options: Options,
     shared_noise: SharedNoise | None = None,
-    probe: Callable[[], tuple[View, Sequence[Outcome]]] | None = None,
+    probe: Callable[[], tuple[View, Sequence[Quantity]]] | None = None,
 ) -> Estimates:
     """The second half of `infer`, for a verb that has its view already."""
     view.check_complete(options)
@@ -67,7 +67,7 @@ def estimate(
     sizes = [outcome.statistic.groups.size for outcome in outcomes]
     _check_size(sum(sizes), domains, options.vcov)
     statistics = [outcome.statistic for outcome in outcomes]
-    spread = variance.disperse(statistics, covariance=options.vcov, skewness=options.interval == "skew")
+    spread = variance.estimate(statistics, covariance=options.vcov, skewness=options.interval == "skew")
     noise = _add_noise(view, outcomes, spread, shared_noise)
     rows, df, single = _support(view, outcomes)
     if variance.sampling is None and (flat := no_variance(spread.estimate, spread.variance)).any():
@@ -93,7 +93,7 @@ def _check_size(estimates: int, domains: int, covariance: bool) -> None:
         )
 
 
-def _support(view: View, outcomes: Sequence[Outcome]) -> list[Any]:
+def _support(view: View, outcomes: Sequence[Quantity]) -> list[Any]:
     pieces = []
     for outcome in outcomes:
         basis, statistic = outcome.basis or view.domains, outcome.statistic
@@ -105,12 +105,12 @@ def _support(view: View, outcomes: Sequence[Outcome]) -> list[Any]:
 
 
 def _add_noise(
-    view: View, outcomes: Sequence[Outcome], spread: Dispersion, shared: SharedNoise | None
+    view: View, outcomes: Sequence[Quantity], spread: Estimated, shared: SharedNoise | None
 ) -> Floats | None:
     """Add back the noise that finite-population corrections took out. Returns the noise's whole variance."""
     if all(outcome.noise is None for outcome in outcomes):
         return None
-    fractions, weights = view.sample.variance.fractions(view.rows), view.rows.weights
+    fractions, weights = view.sample.variance.sampling_fractions(view.rows), view.rows.weights
     slopes = [zero_for_nan(o.statistic.gradient(total)[0]) for o, total in zip(outcomes, spread.totals, strict=True)]
     starts = np.cumsum([0, *map(len, slopes)])
     whole = np.zeros(starts[-1])
@@ -131,7 +131,7 @@ def _add_noise(
     return whole
 
 
-def _order(outcomes: Sequence[Outcome], sizes: Sequence[int], domains: int) -> Ints | None:
+def _order(outcomes: Sequence[Quantity], sizes: Sequence[int], domains: int) -> Ints | None:
     """Where each result row is among the flat estimates, if that is not its own place."""
     if not domains or ((len(outcomes) == 1 or domains == 1) and all(outcome.order is None for outcome in outcomes)):
         return None
@@ -140,7 +140,7 @@ def _order(outcomes: Sequence[Outcome], sizes: Sequence[int], domains: int) -> I
     return np.hstack([b if o.order is None else b[:, o.order] for b, o in zip(blocks, outcomes, strict=True)]).ravel()
 
 
-def _labels(outcomes: Sequence[Outcome], sizes: Sequence[int], domains: int) -> dict[str, pl.Series]:
+def _labels(outcomes: Sequence[Quantity], sizes: Sequence[int], domains: int) -> dict[str, pl.Series]:
     """The label columns for one domain."""
     columns = {}
     for name in dict.fromkeys(name for outcome in outcomes for name in outcome.labels):

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from surveyframe.inference import tidy
 from surveyframe.inference.options import Options
+from surveyframe.numerics.arithmetic import divide
 from surveyframe.numerics.arrays import Bools, Floats, Ints
-from surveyframe.numerics.distributions import divide, t_multiplier
-from surveyframe.variance.base import Dispersion
+from surveyframe.numerics.distributions import t_multiplier
+from surveyframe.variance.base import Estimated
 
 # Labels of these names are the verb's own columns, and come after the common ones.
 _TRAILING_LABELS = ("quantile", "at", "method")
@@ -27,7 +28,7 @@ class Estimates:
         options: Options,
         domains: Sequence[pl.Series],
         labels: Mapping[str, pl.Series],
-        spread: Dispersion,
+        spread: Estimated,
         order: Ints | None,
         n: Floats,
         df: Floats,

@@ -15,14 +15,15 @@ from surveyframe.inference.options import Options
 from surveyframe.inference.single_psu import support_of
 from surveyframe.inference.tests import domain_positions
 from surveyframe.inference.view import View
+from surveyframe.numerics.arithmetic import divide, zero_for_nan
 from surveyframe.numerics.arrays import Bools, Floats, Ints
-from surveyframe.numerics.distributions import divide, t_multiplier, t_p_value, zero_for_nan
+from surveyframe.numerics.distributions import t_multiplier, t_p_value
 from surveyframe.numerics.linalg import weighted_gram
 from surveyframe.statistics.glm.families import Likelihood
 from surveyframe.statistics.glm.fitting import Fit, Problem, fit
 from surveyframe.statistics.totals import Total
 from surveyframe.variance.base import Variance
-from surveyframe.variance.scores import Rows
+from surveyframe.variance.rows import Rows
 
 # Domains share a pass over the replicates until they have this many coefficients.
 _BATCH_COEFFICIENTS = 200
@@ -120,7 +121,7 @@ def _add_covariance(variance: Variance, fits: Sequence[DomainFit]) -> Floats:
     chosen = [found for found, use in zip(fits, usable, strict=True) if use]
     if not chosen:
         return joint
-    spread = variance.disperse_fit(
+    spread = variance.estimate_fit(
         lambda: [Total(found.rows.together, [values]) for found in chosen for values in found.fit.influence()],
         np.concatenate([found.fit.coefficients for found in chosen]),
         lambda weights: np.concatenate([found.refit(weights) for found in chosen]),
@@ -129,7 +130,7 @@ def _add_covariance(variance: Variance, fits: Sequence[DomainFit]) -> Floats:
     assert covariance is not None
     for found in chosen:
         own = slice(start, start := start + len(found.covariance))
-        if found.noise is not None and (fractions := variance.fractions(found.rows)) is not None:
+        if found.noise is not None and (fractions := variance.sampling_fractions(found.rows)) is not None:
             lost = weighted_gram(found.fit.problem.matrix, fractions * found.rows.weights**2 * found.noise)
             covariance[own, own] += found.fit.bread @ lost @ found.fit.bread
         if not np.isnan(spread.variance[own]).any():

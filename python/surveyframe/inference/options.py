@@ -7,7 +7,7 @@ from surveyframe.errors import check_choice, check_flag, check_number
 from surveyframe.formula.terms import Terms
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     by: Terms | None = None
     na_rm: bool = False

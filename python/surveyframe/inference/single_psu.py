@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surveyframe.inference.view import Outcome, View
+from surveyframe.inference.view import Quantity, View
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.statistics.totals import Ratio
 from surveyframe.variance.base import Support, Variance
-from surveyframe.variance.scores import Groups, Statistic
+from surveyframe.variance.rows import Groups
+from surveyframe.variance.statistic import Statistic
 
 # Replicate weights are often stored as Float32, or rounded.
 _ROUNDING = 1e-6
@@ -27,13 +28,13 @@ def _probe(groups: Groups, present: Bools | None) -> Ratio:
     return Ratio(groups, [arbitrary if present is None else arbitrary * present, present])
 
 
-def probes(view: View, outcomes: Sequence[Outcome]) -> list[Outcome]:
+def probes(view: View, outcomes: Sequence[Quantity]) -> list[Quantity]:
     """For each outcome, such a mean over the same rows."""
-    return [Outcome({}, _probe(o.basis or view.domains, o.present), o.present, basis=o.basis) for o in outcomes]
+    return [Quantity({}, _probe(o.basis or view.domains, o.present), o.present, basis=o.basis) for o in outcomes]
 
 
 def never_varies(variance: Variance, probe: Statistic) -> Bools:
-    spread = variance.disperse([probe])
+    spread = variance.estimate([probe])
     return no_variance(spread.estimate, spread.variance)
 
 

@@ -18,12 +18,12 @@ from surveyframe.design.structure import Structure
 from surveyframe.design.supplied import Supplied
 from surveyframe.formula.terms import Term
 from surveyframe.inference.options import Options
-from surveyframe.inference.view import Outcome, View, refuse_missing
+from surveyframe.inference.view import Quantity, View, refuse_missing
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.groups import any_by, compact, cross, sum_by
 from surveyframe.variance.elements import Elements, Rescan
 from surveyframe.variance.replicated import Replicated
-from surveyframe.variance.scores import Groups
+from surveyframe.variance.rows import Groups
 
 
 def can_stream(query: Query, terms: Sequence[Term], options: Options) -> bool:
@@ -45,7 +45,7 @@ class _Batch:
     frame: pl.DataFrame
     kept: int
     view: View
-    outcomes: Sequence[Outcome]
+    outcomes: Sequence[Quantity]
     #: Each row's cell, for all rows and for those that count.
     cells: Ints
     counted_cells: Ints
@@ -59,7 +59,7 @@ class _Reduction:
     query: Query
     terms: Sequence[Term]
     by: Sequence[Term]
-    read: Callable[[View], Sequence[Outcome]]
+    read: Callable[[View], Sequence[Quantity]]
     kept: pl.DataFrame | None = None
     #: By kept row: how many rows it stands for, then for each outcome its count, its columns' sums and its noise.
     sums: list[Floats] = field(default_factory=list)
@@ -146,7 +146,7 @@ class _Reduction:
         if recipe.df is None and self.rank < len(recipe.rscales):
             self.gram, self.rank = recipe.table(batch.frame).span(self.gram)
 
-    def finish(self) -> tuple[View, Sequence[Outcome]]:
+    def finish(self) -> tuple[View, Sequence[Quantity]]:
         recipe, sums = self.query.recipe, iter(self.sums)
         assert self.kept is not None
         sizes = next(sums)
@@ -211,8 +211,12 @@ def _cells(view: View) -> tuple[Ints, int]:
 
 
 def reduce(
-    query: Query, terms: Sequence[Term], by: Sequence[Term], read: Callable[[View], Sequence[Outcome]], options: Options
-) -> tuple[View, Sequence[Outcome]]:
+    query: Query,
+    terms: Sequence[Term],
+    by: Sequence[Term],
+    read: Callable[[View], Sequence[Quantity]],
+    options: Options,
+) -> tuple[View, Sequence[Quantity]]:
     reduction = _Reduction(query, terms, by, read)
     for batch in reduction.batches():
         reduction.add(batch)

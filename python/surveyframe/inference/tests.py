@@ -12,7 +12,7 @@ from surveyframe.inference.view import View
 from surveyframe.numerics.arrays import Bools, Ints
 from surveyframe.numerics.groups import members
 from surveyframe.statistics.independence import Test
-from surveyframe.variance.scores import Rows
+from surveyframe.variance.rows import Rows
 
 MAX_FITTED_DOMAINS = 100_000
 

@@ -15,14 +15,15 @@ from surveyframe.formula.columns import Coded, combine, gaps
 from surveyframe.formula.terms import Term, Terms, columns_of, resolve
 from surveyframe.inference.options import Options
 from surveyframe.numerics.arrays import Bools, Floats, Ints
-from surveyframe.variance.scores import Groups, Rows, Statistic
+from surveyframe.variance.rows import Groups, Rows
+from surveyframe.variance.statistic import Statistic
 
 MAX_LEVELS = 100_000
 MAX_ESTIMATES = 20_000_000
 
 
 @dataclass(eq=False)
-class Outcome:
+class Quantity:
     """A statistic, and what the result needs to know about it. Its groups are the domains, or levels within them."""
 
     #: The columns that name its estimates within a domain, such as `term` and `level`: one value, or a Series.

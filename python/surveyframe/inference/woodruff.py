@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from surveyframe.inference.estimates import Estimates
+from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats
-from surveyframe.numerics.distributions import divide_or_zero
 
 
 def invert(result: Estimates, quantiles: Floats, at_shares: Callable[[Floats], Floats]) -> None:

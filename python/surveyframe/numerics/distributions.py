@@ -31,23 +31,6 @@ def f_p_value(statistic: float, df: float, df_denom: float) -> float:
     return float(chdtrc(df, statistic * df) if np.isinf(df_denom) else fdtrc(df, df_denom, statistic))
 
 
-def divide(numerator: Any, denominator: Any) -> Floats:
-    """The quotient; NaN, without a warning, where the denominator is 0."""
-    denominator = np.asarray(denominator)
-    if np.count_nonzero(denominator) < denominator.size:
-        denominator = np.where(denominator == 0, np.nan, denominator)
-    return numerator / denominator
-
-
-def divide_or_zero(numerator: Any, denominator: Any) -> Floats:
-    return zero_for_nan(divide(numerator, denominator))
-
-
-def zero_for_nan(values: Floats) -> Floats:
-    """Several times quicker on small arrays than np.nan_to_num."""
-    return np.where(np.isfinite(values), values, 0)
-
-
 def normal_quantile(shares: Floats) -> Floats:
     from scipy.special import ndtri
 

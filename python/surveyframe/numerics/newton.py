@@ -10,7 +10,7 @@ from surveyframe.numerics.arrays import Floats
 _HALVINGS = 40
 
 
-class Slope(NamedTuple):
+class Derivatives(NamedTuple):
     score: Floats
     #: The negative Hessian, or a positive definite stand-in.
     information: Floats
@@ -20,7 +20,7 @@ class Slope(NamedTuple):
 
 class Solution(NamedTuple):
     point: Floats
-    slope: Slope
+    derivatives: Derivatives
     #: The step from `point` that was not taken.
     step: Floats
     #: Near 0 if some parameter is not identified.
@@ -30,40 +30,42 @@ class Solution(NamedTuple):
 
 
 def solve(
-    evaluate: Callable[[Floats], Slope | None],
+    evaluate: Callable[[Floats], Derivatives | None],
     start: Floats,
-    done: Callable[[Floats, Slope, Floats, int], bool],
+    done: Callable[[Floats, Derivatives, Floats, int], bool],
     iterations: int = 100,
 ) -> Solution | None:
-    """Step until `done(point, slope, step, iteration)`. At an invalid point `evaluate` gives None, and so may this."""
-    point, slope = start, evaluate(start)
-    if slope is None:
+    """Step until `done(point, derivatives, step, iteration)`. None, from `evaluate` or this, is an invalid point."""
+    point, derivatives = start, evaluate(start)
+    if derivatives is None:
         return None
     for iteration in range(iterations):
-        step, pivot = direction(slope)
-        if done(point, slope, step, iteration):
-            return Solution(point, slope, step, pivot, True, iteration)
-        rise = step @ slope.score
+        step, pivot = direction(derivatives)
+        if done(point, derivatives, step, iteration):
+            return Solution(point, derivatives, step, pivot, True, iteration)
+        rise = step @ derivatives.score
         for _ in range(_HALVINGS):
             # A step that ends going downhill half as steeply as it began going up has overshot.
             if (trial := evaluate(point + step)) is not None and step @ trial.score >= -rise / 2:
                 break
             step = step / 2
         else:
-            return Solution(point, slope, step, pivot, False, iteration)
-        point, slope = point + step, trial
-    return Solution(point, slope, step, pivot, False, iterations)
+            return Solution(point, derivatives, step, pivot, False, iteration)
+        point, derivatives = point + step, trial
+    return Solution(point, derivatives, step, pivot, False, iterations)
 
 
-def direction(slope: Slope) -> tuple[Floats, float]:
+def direction(derivatives: Derivatives) -> tuple[Floats, float]:
     """Newton's step, and the least share of a parameter's information that the earlier ones leave."""
     from scipy.linalg.lapack import dposv
 
-    if not len(slope.score):
-        return slope.score, 1.0
-    factor, step, failed = dposv(slope.information, slope.score)
-    if not failed and (pivot := np.minimum.reduce(factor.diagonal() ** 2 / slope.information.diagonal())) > 1e-14:
+    if not len(derivatives.score):
+        return derivatives.score, 1.0
+    factor, step, failed = dposv(derivatives.information, derivatives.score)
+    if not failed and (pivot := np.minimum.reduce(factor.diagonal() ** 2 / derivatives.information.diagonal())) > 1e-14:
         return step, pivot
-    lengths = np.sqrt(np.abs(slope.information.diagonal()))
+    lengths = np.sqrt(np.abs(derivatives.information.diagonal()))
     lengths[lengths == 0] = 1
-    return np.linalg.lstsq(slope.information / lengths / lengths[:, None], slope.score / lengths)[0] / lengths, 0.0
+    return np.linalg.lstsq(derivatives.information / lengths / lengths[:, None], derivatives.score / lengths)[
+        0
+    ] / lengths, 0.0

@@ -11,10 +11,10 @@ from surveyframe.design.survey_design import SurveyDesign, schema_of, with_sampl
 from surveyframe.errors import LimitError, SurveyError, check_count
 from surveyframe.formula.terms import Terms, resolve_one
 from surveyframe.inference.view import only, view_of
+from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats
-from surveyframe.numerics.distributions import divide_or_zero
 from surveyframe.report.extras import checked_result, domain_columns, joined_text, optional
-from surveyframe.variance.scores import Groups
+from surveyframe.variance.rows import Groups
 from surveyframe.verbs.kernel_curve import np_curve
 
 MAX_MARKS = 5_000

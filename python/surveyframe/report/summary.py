@@ -57,7 +57,7 @@ def svy_summary(
         [('age', None, 40.0, 10.0, 1), ('sex', 'f', 0.5, None, 0), ('sex', 'm', 0.5, None, 0)]
     """
     check_choice("test", test, (False, True, "rank"))
-    options = Options(by, na_rm, conf_level, df)
+    options = Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df)
     terms, groups = resolve_some(formula, schema_of(design)), resolve(by, schema_of(design), "by")
     if test and not groups:
         raise SurveyError("test= compares groups, so name them with by=.")

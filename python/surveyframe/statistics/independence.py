@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats
-from surveyframe.numerics.distributions import divide_or_zero, f_p_value
+from surveyframe.numerics.distributions import f_p_value
 from surveyframe.numerics.linalg import independent_columns, scaled_inverse
 
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surveyframe.numerics.arithmetic import divide, divide_or_zero
 from surveyframe.numerics.arrays import Bools, Floats
-from surveyframe.numerics.distributions import divide, divide_or_zero
-from surveyframe.variance.scores import Groups, Statistic
+from surveyframe.variance.rows import Groups
+from surveyframe.variance.statistic import Statistic
 
 
 def centred(groups: Groups, values: Floats, present: Bools | None) -> Floats:

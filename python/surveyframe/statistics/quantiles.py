@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
+from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Bools, Floats, Ints
-from surveyframe.numerics.distributions import divide_or_zero
 from surveyframe.numerics.sorting import sort_within
-from surveyframe.variance.scores import Groups
+from surveyframe.variance.rows import Groups
 
 #: Hyndman and Fan (1996), weighted: the k-th value lies at (C_k - a w_k) / (C_n + b w_n), C being cumulated weight.
 _INTERPOLATING = {

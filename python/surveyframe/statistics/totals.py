@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surveyframe.numerics.arithmetic import divide
 from surveyframe.numerics.arrays import Floats
-from surveyframe.numerics.distributions import divide
-from surveyframe.variance.scores import Statistic
+from surveyframe.variance.statistic import Statistic
 
 
 @dataclass(eq=False)

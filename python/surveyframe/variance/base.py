@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 from numpy.typing import NDArray
 
 from surveyframe.numerics.arrays import Bools, Floats
-from surveyframe.variance.scores import Groups, Rows, Statistic
+from surveyframe.variance.rows import Groups, Rows
+from surveyframe.variance.statistic import Statistic
 
 if TYPE_CHECKING:
     from surveyframe.variance.stages import Sampling
@@ -20,7 +21,7 @@ Copies: TypeAlias = Callable[[], Floats] | None
 
 
 @dataclass
-class Dispersion:
+class Estimated:
     """Estimates and their spread, flat: statistic after statistic, and within one, group after group."""
 
     totals: list[Floats]
@@ -65,25 +66,25 @@ class Variance(ABC):
         """The stages behind this variance; None for supplied replicates, which hide them."""
 
     @abstractmethod
-    def disperse(
+    def estimate(
         self,
         statistics: Sequence[Statistic],
         *,
         covariance: bool = False,
         skewness: bool = False,
-    ) -> Dispersion:
+    ) -> Estimated:
         """Estimate the statistics, with their variances and whatever else is asked for."""
 
-    def disperse_fit(self, influences: Callable[[], Sequence[Statistic]], estimate: Floats, refit: Refit) -> Dispersion:
+    def estimate_fit(self, influences: Callable[[], Sequence[Statistic]], estimate: Floats, refit: Refit) -> Estimated:
         """The covariance of a fit's parameters: from the totals of their influence values, or by refitting."""
-        return self.disperse(influences(), covariance=True)
+        return self.estimate(influences(), covariance=True)
 
     @abstractmethod
     def support(self, groups: Groups, counts: NDArray[Any] | None) -> Support:
         """`counts` is how many rows each row stands for: 0 if it is missing, and None if all stand for one."""
 
     @abstractmethod
-    def fractions(self, rows: Rows) -> Floats | None:
+    def sampling_fractions(self, rows: Rows) -> Floats | None:
         """The share of each row's own measurement noise that this variance leaves out; None if it leaves none."""
 
     @abstractmethod

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surveyframe.numerics.arithmetic import zero_for_nan
 from surveyframe.numerics.arrays import Floats, Ints
-from surveyframe.numerics.distributions import zero_for_nan
 from surveyframe.numerics.groups import sum_by
-from surveyframe.variance.base import Dispersion
+from surveyframe.variance.base import Estimated
 from surveyframe.variance.forms import Spread
 from surveyframe.variance.influence import linearize
 from surveyframe.variance.linearized import Linearized, standardized
-from surveyframe.variance.scores import Statistic
+from surveyframe.variance.statistic import Statistic
 
 
 class Rescan(NamedTuple):
@@ -36,9 +36,9 @@ class Elements(Linearized):
     sizes: Floats
     rescan: Callable[[], Iterable[Rescan]]
 
-    def disperse(
+    def estimate(
         self, statistics: Sequence[Statistic], *, covariance: bool = False, skewness: bool = False
-    ) -> Dispersion:
+    ) -> Estimated:
         (form,) = self.sampling.forms
         assert isinstance(form, Spread)
         share = self.sizes / form.strata.counts[form.strata.codes]
@@ -66,9 +66,7 @@ class Elements(Linearized):
                 third = plain.moment(cells, values, 3) + groups.total(3 * offsets * pick(squares) + pick(cubes))
                 skews.append(standardized(third, plain.moment(cells, values, 2) + groups.total(pick(squares))))
         estimate = np.concatenate([s.finish(total) for s, total in zip(statistics, totals, strict=True)])
-        return Dispersion(
-            totals, estimate, np.concatenate(variances), skewness=np.concatenate(skews) if skews else None
-        )
+        return Estimated(totals, estimate, np.concatenate(variances), skewness=np.concatenate(skews) if skews else None)
 
     def _within(self, statistics: Sequence[Statistic], totals: Sequence[Floats]) -> Floats:
         """By statistic and cell, the sums of squares and of cubes of the influence values about the cell's mean."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from surveyframe.numerics.arithmetic import zero_for_nan
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.cells import Binning, Cells, Grid, dense
-from surveyframe.numerics.distributions import zero_for_nan
 from surveyframe.variance.forms import Form
-from surveyframe.variance.scores import Statistic
+from surveyframe.variance.statistic import Statistic
 
 BLOCK_ENTRIES = 1 << 21
 

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.cells import Grid
-from surveyframe.variance.base import Dispersion, Step, Support, Variance
+from surveyframe.variance.base import Estimated, Step, Support, Variance
 from surveyframe.variance.forms import Form, Spread
 from surveyframe.variance.influence import BLOCK_ENTRIES, Influence, expand_square, linearize, stacked
 from surveyframe.variance.residuals import Regression, Residuals
-from surveyframe.variance.scores import Groups, Rows, Statistic
+from surveyframe.variance.rows import Groups, Rows
 from surveyframe.variance.stages import Sampling
+from surveyframe.variance.statistic import Statistic
 
 
 class _Linear(NamedTuple):
@@ -36,16 +37,16 @@ class Linearized(Variance):
     def support(self, groups: Groups, counts: NDArray[Any] | None) -> Support:
         return self.sampling.support(groups, counts)
 
-    def fractions(self, rows: Rows) -> Floats | None:
+    def sampling_fractions(self, rows: Rows) -> Floats | None:
         return self.sampling.row_fractions(rows)
 
     def weighted(self, step: Step, before: Floats, after: Floats, solution: Any) -> "Linearized":
         regression = step.regression(before, after, solution)
         return self if regression is None else replace(self, regressions=(*self.regressions, regression))
 
-    def disperse(
+    def estimate(
         self, statistics: Sequence[Statistic], *, covariance: bool = False, skewness: bool = False
-    ) -> Dispersion:
+    ) -> Estimated:
         totals: list[Floats] = []
         variances, skews, kept = [], [], []
         for parts in self._linearized(statistics, totals):
@@ -58,7 +59,7 @@ class Linearized(Variance):
             if covariance:
                 kept += parts
         estimates = [statistic.finish(total) for statistic, total in zip(statistics, totals, strict=True)]
-        result = Dispersion(totals, _flat(estimates), _flat(variances), skewness=_flat(skews) if skewness else None)
+        result = Estimated(totals, _flat(estimates), _flat(variances), skewness=_flat(skews) if skewness else None)
         if covariance:
             result.covariance = self._covariance(kept)
             np.fill_diagonal(result.covariance, result.variance)

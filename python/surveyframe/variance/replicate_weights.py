@@ -9,13 +9,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.cells import Cells, Grid, Nesting, dense
-from surveyframe.numerics.distributions import divide_or_zero
 from surveyframe.numerics.linalg import cross_product
 from surveyframe.variance import row_totals
 from surveyframe.variance.base import Step
-from surveyframe.variance.scores import Statistic
+from surveyframe.variance.statistic import Statistic
 
 # Up to this many replicate weights, one product with a passing copy beats a call for each replicate.
 _COPIED_ENTRIES = 1 << 20

@@ -12,11 +12,12 @@ from surveyframe.errors import ConvergenceError, LimitError
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.linalg import cross_product
 from surveyframe.numerics.progress import progress
-from surveyframe.variance.base import Dispersion, Refit, Step, Support, Variance
+from surveyframe.variance.base import Estimated, Refit, Step, Support, Variance
 from surveyframe.variance.linearized import Linearized
 from surveyframe.variance.replicate_weights import ReplicateWeights, Reweighted
-from surveyframe.variance.scores import Groups, Rows, Statistic
+from surveyframe.variance.rows import Groups, Rows
 from surveyframe.variance.stages import Sampling
+from surveyframe.variance.statistic import Statistic
 
 MAX_REPLICATE_ESTIMATES = 100_000_000
 
@@ -48,7 +49,7 @@ class Replicated(Variance):
         rows = groups.remember("rows", lambda: groups.total(None)) if counts is None else groups.total(counts)
         return Support(rows, np.full(groups.size, self.origin()), np.zeros(groups.size, dtype=np.bool_))
 
-    def fractions(self, rows: Rows) -> Floats | None:
+    def sampling_fractions(self, rows: Rows) -> Floats | None:
         return None if self.row_fractions is None else rows.pick(self.row_fractions)
 
     def weighted(self, step: Step, before: Floats, after: Floats, solution: Any) -> "Replicated":
@@ -81,9 +82,9 @@ class Replicated(Variance):
             self.check_weights()
         return totals
 
-    def disperse(
+    def estimate(
         self, statistics: Sequence[Statistic], *, covariance: bool = False, skewness: bool = False
-    ) -> Dispersion:
+    ) -> Estimated:
         pairs = zip(statistics, self.totals(statistics), strict=True)
         replicated = np.concatenate([statistic.finish(total) for statistic, total in pairs], axis=1)
         totals = [statistic.totals() for statistic in statistics]
@@ -94,7 +95,7 @@ class Replicated(Variance):
         result.totals = totals
         result.variance_of = partial(self._variance_of, estimate, replicated)
         if skewness and isinstance(self.origin, Linearized):
-            result.skewness = self.origin.disperse(statistics, skewness=True).skewness
+            result.skewness = self.origin.estimate(statistics, skewness=True).skewness
         return result
 
     def _variance_of(self, estimate: Floats, replicated: Floats, function: Callable[[Floats], Floats]) -> Floats:
@@ -103,7 +104,7 @@ class Replicated(Variance):
         unusable = np.isinf(values).any(axis=0) | np.isinf(centre)
         return np.where(unusable, np.nan, self.spread(np.where(unusable, 0, centre), values, covariance=False).variance)
 
-    def disperse_fit(self, influences: Callable[[], Sequence[Statistic]], estimate: Floats, refit: Refit) -> Dispersion:
+    def estimate_fit(self, influences: Callable[[], Sequence[Statistic]], estimate: Floats, refit: Refit) -> Estimated:
         return self.spread(estimate, self.refits(refit), covariance=True)
 
     def refits(self, refit: Refit) -> Floats:
@@ -113,7 +114,7 @@ class Replicated(Variance):
         columns = map(self.replicates.column, range(count))
         return np.array([refit(weights) for weights in progress(columns, count, "Replicates")])
 
-    def spread(self, estimate: Floats, replicated: Floats, *, covariance: bool) -> Dispersion:
+    def spread(self, estimate: Floats, replicated: Floats, *, covariance: bool) -> Estimated:
         """A replicate that gives no estimate is left out, as in R, and never read as 0."""
         factors = self.scale * self.rscales
         undefined = ~np.isfinite(replicated)
@@ -122,7 +123,7 @@ class Replicated(Variance):
         if not self.mse:
             deviations -= counted * (deviations.sum(axis=0) / np.maximum(counted.sum(axis=0), 1))
         scaled = deviations * factors[:, None]
-        result = Dispersion([], estimate, np.einsum("re,re->e", scaled, deviations))
+        result = Estimated([], estimate, np.einsum("re,re->e", scaled, deviations))
         if undefined.any():
             result.dropped = undefined.sum(axis=0) * np.isfinite(estimate)
             result.variance[~counted.any(axis=0)] = np.nan

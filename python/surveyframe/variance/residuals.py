@@ -10,7 +10,7 @@ import numpy as np
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.cells import Nesting, bin_cells, bin_rows, dense
 from surveyframe.variance.influence import linearize
-from surveyframe.variance.scores import Statistic
+from surveyframe.variance.statistic import Statistic
 
 
 @dataclass(frozen=True, eq=False)

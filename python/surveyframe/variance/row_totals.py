@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.linalg import cross_product
-from surveyframe.variance.scores import Groups, Rows
+from surveyframe.variance.rows import Groups, Rows
 
 #: Values by row; None for ones.
 Column: TypeAlias = tuple[Groups, NDArray[Any] | None]

@@ -1,7 +1,6 @@
-"""What a variance is given: rows, their groups, and a statistic that is a smooth function of group totals."""
+"""The rows that count, and their groups."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -106,51 +105,3 @@ class Groups(_Memo):
             split += codes
             codes = split
         return Groups(self.rows, codes, self.size * size)
-
-
-@dataclass(eq=False)
-class Statistic(ABC):
-    """Row scores, and how their weighted totals in each group become that group's estimate."""
-
-    groups: Groups
-    #: Unweighted values by row; None stands for a column of ones. Rows left out hold 0.
-    columns: Sequence[NDArray[Any] | None]
-    #: Where each row stands for many (see `inference.streaming`): the sums of weight times value, for each column.
-    presummed: Sequence[Floats] | None = field(default=None, kw_only=True)
-    #: Likewise the totals under supplied replicate weights: (column, replicate, group).
-    replicated: Floats | None = field(default=None, kw_only=True)
-
-    #: Estimates are shares within each run of this many groups; 0 if they are not.
-    block = 0
-    #: Whether the estimate is relative to the weights, and so has no variance within one PSU.
-    relative = True
-
-    @abstractmethod
-    def finish(self, totals: Floats) -> Floats:
-        """Estimates (..., group) from totals (column, ..., group). NaN where there is none."""
-
-    @abstractmethod
-    def gradient(self, totals: Floats) -> Floats:
-        """The derivatives (column, group) of the estimates by their own totals, a share's denominator held fixed."""
-
-    def weighted(self, column: int) -> Floats:
-        if self.presummed is not None:
-            return self.presummed[column]
-        values, weights = self.columns[column], self.groups.rows.weights
-        return weights if values is None else weights * values
-
-    def unit_totals(self, units: Nesting | None) -> list[Floats]:
-        """Each column's weighted totals, laid out as `groups.binning(units).cells`."""
-        groups = self.groups
-        binning = groups.binning(units)
-        return [
-            groups.remember(("weights", units), lambda: binning.sum(groups.rows.weights))
-            if values is None and self.presummed is None
-            else binning.sum(self.weighted(column))
-            for column, values in enumerate(self.columns)
-        ]
-
-    def totals(self) -> Floats:
-        if self.presummed is not None:
-            return np.array([self.groups.total(sums) for sums in self.presummed])
-        return np.array([self.groups.weighted_total(values) for values in self.columns])

@@ -14,7 +14,7 @@ from surveyframe.numerics.cells import Nesting
 from surveyframe.variance.base import Support
 from surveyframe.variance.forms import Form, Spread
 from surveyframe.variance.joint import Joint
-from surveyframe.variance.scores import Groups, Rows
+from surveyframe.variance.rows import Groups, Rows
 
 LONELY_RULES = ("fail", "remove", "certainty", "adjust", "average")
 
@@ -137,7 +137,7 @@ class Sampling:
     def psu_spread(self) -> Spread:
         return Spread(self.nestings[0], np.ones(self.stages[0].size), self.stages[0].strata)
 
-    def fractions(self, stages: int) -> Floats | None:
+    def sampling_fractions(self, stages: int) -> Floats | None:
         """By row, the share of its own noise that the first so many stages' formulas leave out."""
         ignored = self.lonely_psu in ("remove", "certainty") and self.lonely(0).any()
         if self.stages[0].fraction is None and not ignored:
@@ -152,7 +152,7 @@ class Sampling:
 
     @cached_property
     def _all_fractions(self) -> Floats | None:
-        return self.fractions(len(self.stages))
+        return self.sampling_fractions(len(self.stages))
 
     def row_fractions(self, rows: Rows) -> Floats | None:
         return None if self._all_fractions is None else rows.pick(self._all_fractions)

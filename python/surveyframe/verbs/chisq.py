@@ -13,7 +13,7 @@ from surveyframe.inference.view import both, view_of
 from surveyframe.statistics.independence import NO_VARIANCE, Test, rao_scott, wald_independence
 from surveyframe.statistics.totals import Shares, Total
 from surveyframe.variance.base import Variance
-from surveyframe.variance.scores import Rows
+from surveyframe.variance.rows import Rows
 
 MAX_CELLS = 2_500
 _METHODS = {"F": "Rao-Scott F", "Chisq": "Rao-Scott chi-square", "Wald": "Wald F", "adjWald": "adjusted Wald F"}
@@ -40,7 +40,7 @@ def svy_chisq(
         ('Rao-Scott F', 500)
     """
     check_choice("statistic", statistic, _METHODS)
-    options = Options(by, na_rm, df=df)
+    options = Options(by=by, na_rm=na_rm, df=df)
     terms = resolve_some(formula, schema_of(design))
     if len(terms) != 2:
         raise FormulaError(f"svy_chisq needs two terms, as in '~a + b', and got {len(terms)}.")
@@ -68,7 +68,7 @@ def _test(variance: Variance, rows: Rows, first: Coded, second: Coded, statistic
     df = support.df[0] if df is None else df
     groups = rows.together.within(first.codes, first.size).within(second.codes, second.size)
     pearson = statistic in ("F", "Chisq")
-    spread = variance.disperse([Shares(groups, [None], cells) if pearson else Total(groups, [None])], covariance=True)
+    spread = variance.estimate([Shares(groups, [None], cells) if pearson else Total(groups, [None])], covariance=True)
     assert spread.covariance is not None
     if pearson:
         return rao_scott(spread.estimate.reshape(shape), spread.covariance, df, second_order=statistic == "F")

@@ -14,15 +14,16 @@ from surveyframe.inference.engine import estimate
 from surveyframe.inference.estimates import Estimates
 from surveyframe.inference.options import Options
 from surveyframe.inference.single_psu import support_of
-from surveyframe.inference.view import Outcome, View, both, only, view_of
+from surveyframe.inference.view import Quantity, View, both, only, view_of
+from surveyframe.numerics.arithmetic import divide, divide_or_zero
 from surveyframe.numerics.arrays import Bools, Floats
-from surveyframe.numerics.distributions import divide, divide_or_zero, normal_quantile, t_p_value
+from surveyframe.numerics.distributions import normal_quantile, t_p_value
 from surveyframe.statistics.independence import NO_DF, NO_VARIANCE, Test, wald
 from surveyframe.statistics.moments import centred
 from surveyframe.statistics.quantiles import Distribution
 from surveyframe.statistics.totals import MeanDifference, Ratio, Total
 from surveyframe.variance.base import Variance
-from surveyframe.variance.scores import Groups, Rows
+from surveyframe.variance.rows import Groups, Rows
 
 MAX_GROUPS = 1_000
 #: From mid-ranks, as shares of the population, to scores.
@@ -54,11 +55,11 @@ def svy_ttest(
         >>> svy_ttest(design, "y ~ g").select("estimate", "df").row(0)
         (5.0, 2.0)
     """
-    options = Options(by, na_rm, conf_level, df)
+    options = Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df)
     response, group, view = _read(design, formula, by)
     values, present = view.values(response)
     if group is None:
-        outcome = Outcome({"term": response.name}, Ratio(view.domains, [values, present]), present)
+        outcome = Quantity({"term": response.name}, Ratio(view.domains, [values, present]), present)
         return _t_frame(estimate(view, [outcome], options), "one-sample t", estimates=True)
     coded, present = _groups(view, group, present)
     if coded.size != 2:
@@ -68,7 +69,7 @@ def svy_ttest(
         )
     second, first = (only(coded.codes == level, present) for level in (1, 0))
     statistic = MeanDifference(view.domains, [values * second, second, values * first, first])
-    result = estimate(view, [Outcome({"term": response.name}, statistic, present)], options)
+    result = estimate(view, [Quantity({"term": response.name}, statistic, present)], options)
     return _t_frame(result, "two-sample t", estimates=True)
 
 
@@ -93,7 +94,7 @@ def svy_ranktest(
         (2.0, 297.0)
     """
     check_choice("test", test, _SCORES)
-    options = Options(by, na_rm, df=df)
+    options = Options(by=by, na_rm=na_rm, df=df)
     response, group, view = _read(design, formula, by)
     if group is None:
         raise FormulaError("svy_ranktest needs groups to compare, as in 'y ~ g'.")
@@ -153,7 +154,7 @@ def _two_groups(
     means, influence = _mean_influence(view.domains.within(coded.codes, 2), scores, present)
     statistic = Total(view.domains, [influence * (2 * coded.codes - 1)])
     statistic.relative = True
-    result = estimate(view, [Outcome({"term": response.name}, statistic, present)], options)
+    result = estimate(view, [Quantity({"term": response.name}, statistic, present)], options)
     result.estimate = means[1::2] - means[::2]
     return result
 
@@ -165,7 +166,7 @@ def _many_groups(variance: Variance, rows: Rows, scores: Floats, coded: Coded, d
     if support.single_psu[0]:
         return Test(note=NO_VARIANCE)
     means, influence = _mean_influence(groups, scores, None)
-    covariance = variance.disperse([Total(groups, [influence])], covariance=True).covariance
+    covariance = variance.estimate([Total(groups, [influence])], covariance=True).covariance
     assert covariance is not None
     contrasts = np.diff(np.eye(coded.size), axis=0)
     return wald(

@@ -10,9 +10,9 @@ from surveyframe.formula import expressions, syntax
 from surveyframe.formula.terms import Term, of_node, resolve_one
 from surveyframe.inference.estimates import Estimates
 from surveyframe.inference.options import Options
+from surveyframe.numerics.arithmetic import zero_for_nan
 from surveyframe.numerics.arrays import Floats
-from surveyframe.numerics.distributions import zero_for_nan
-from surveyframe.variance.base import Dispersion
+from surveyframe.variance.base import Estimated
 
 # A five-point difference, in steps this much smaller than the scale of a function, is good to about 12 digits.
 _STEP = 2.0**-10
@@ -45,7 +45,7 @@ def svy_contrast(
         >>> svy_contrast(means, {"gap": "`b:y` - `a:y`"}).select("term", "estimate").row(0)
         ('gap', 5.0)
     """
-    options = Options(None, False, conf_level, df, vcov)
+    options = Options(conf_level=conf_level, df=df, vcov=vcov)
     if not isinstance(result, pl.DataFrame) or not {"label", "vcov", "estimate", "df", "n"} <= set(result.columns):
         raise SurveyError("svy_contrast needs the polars frame of a verb called with vcov=True, with all its columns.")
     if not isinstance(contrasts, Mapping) or not contrasts:
@@ -73,7 +73,7 @@ def svy_contrast(
     variance[np.abs(variance) <= 1e-13 * (zero_for_nan(gradients * errors) ** 2).sum(axis=1)] = 0
     n = np.where(uses, used["n"].to_numpy(), 1).max(axis=1)
     least_df = np.where(uses, used["df"].to_numpy(), np.inf).min(axis=1)
-    spread = Dispersion([], estimates, variance, combined if vcov else None)
+    spread = Estimated([], estimates, variance, combined if vcov else None)
     contrasted = Estimates(
         options, [], {"term": pl.Series("term", list(map(str, contrasts)))}, spread, None, n, least_df
     )

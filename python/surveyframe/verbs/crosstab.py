@@ -11,7 +11,7 @@ from surveyframe.errors import SurveyError, listing
 from surveyframe.formula.terms import Terms, resolve_some
 from surveyframe.inference.engine import infer
 from surveyframe.inference.options import Options
-from surveyframe.inference.view import Outcome, View, both, check_size
+from surveyframe.inference.view import Quantity, View, both, check_size
 from surveyframe.statistics.totals import Shares, Total
 
 
@@ -51,7 +51,7 @@ def svy_table(
         )
     axes = sorted(range(len(terms)), key=lambda axis: names[axis] not in given)  # shares need their cells side by side
 
-    def read(view: View) -> list[Outcome]:
+    def read(view: View) -> list[Quantity]:
         columns = [view.levels(term) for term in terms]
         shape = [coded.size for coded, _ in columns]
         check_size(" by ".join(names), math.prod(shape), view.domains.size)
@@ -65,8 +65,10 @@ def svy_table(
         picks = np.unravel_index(np.arange(math.prod(shape)), shape)
         labels = {name: coded.labels[pick] for name, (coded, _), pick in zip(names, columns, picks, strict=True)}
         order = np.ravel_multi_index([picks[axis] for axis in axes], [shape[axis] for axis in axes])
-        return [Outcome(labels, statistic, present, basis=basis, order=np.asarray(order))]
+        return [Quantity(labels, statistic, present, basis=basis, order=np.asarray(order))]
 
-    result = infer(design, terms, read, Options(by, na_rm, conf_level, df, vcov), additive=True)
+    result = infer(
+        design, terms, read, Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov), additive=True
+    )
     result.labels_are_data = True
     return result.frame()

@@ -12,7 +12,7 @@ from surveyframe.errors import LimitError, SurveyError, check_choice, check_numb
 from surveyframe.formula.terms import Terms, resolve_some
 from surveyframe.inference.engine import infer
 from surveyframe.inference.options import Options
-from surveyframe.inference.view import Outcome, View
+from surveyframe.inference.view import Quantity, View
 from surveyframe.inference.woodruff import invert
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.statistics.quantiles import RULES, Distribution
@@ -65,7 +65,7 @@ def svy_quantile(
     distributions: list[Distribution] = []
     quantiles: list[Floats] = []
 
-    def read(view: View) -> list[Outcome]:
+    def read(view: View) -> list[Quantity]:
         outcomes = []
         for term in terms:
             values, present = view.values(term)
@@ -73,10 +73,10 @@ def svy_quantile(
             quantiles.append(distributions[-1].quantiles(np.array(shares)[:, None], rule))
             for share, found in zip(shares, quantiles[-1], strict=True):
                 statistic = _share_below(view, values, present, view.domains.at_rows(found))
-                outcomes.append(Outcome({"term": term.name, "quantile": share}, statistic, present))
+                outcomes.append(Quantity({"term": term.name, "quantile": share}, statistic, present))
         return outcomes
 
-    result = infer(design, terms, read, Options(by, na_rm, conf_level, df, vcov))
+    result = infer(design, terms, read, Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov))
 
     def at_shares(bounds: Floats) -> Floats:
         by_term = bounds.reshape(2, -1, len(terms), len(shares)).transpose(2, 0, 3, 1)
@@ -111,12 +111,14 @@ def svy_cdf(
     """
     limits, terms = points("at", at), resolve_some(formula, schema_of(design))
 
-    def read(view: View) -> list[Outcome]:
+    def read(view: View) -> list[Quantity]:
         columns = {term.name: view.values(term) for term in terms}
         return [
-            Outcome({"term": name, "at": limit}, _share_below(view, values, present, limit), present)
+            Quantity({"term": name, "at": limit}, _share_below(view, values, present, limit), present)
             for name, (values, present) in columns.items()
             for limit in limits
         ]
 
-    return infer(design, terms, read, Options(by, na_rm, conf_level, df, vcov), additive=True).frame()
+    return infer(
+        design, terms, read, Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov), additive=True
+    ).frame()

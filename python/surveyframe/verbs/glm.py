@@ -76,7 +76,7 @@ def fit_glm(
     """
     chosen = Family.of(family, link)
     view, model, response = _prepare(design, formula, chosen, None)
-    (found,), _ = fit_domains(view, model, response, Options(None, na_rm, conf_level, df))
+    (found,), _ = fit_domains(view, model, response, Options(na_rm=na_rm, conf_level=conf_level, df=df))
     return GlmFit(formula, chosen, model, found, view.sample.variance, conf_level, view.frame.clear())
 
 
@@ -86,7 +86,7 @@ def model_options(
     check_flag("exponentiate", exponentiate)
     if exponentiate and vcov:
         raise SurveyError("vcov is on the link's scale, so leave out exponentiate=True, and use exp() in svy_contrast.")
-    return Options(by, na_rm, conf_level, df, vcov)
+    return Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)
 
 
 def _prepare(design: SurveyDesign, formula: str, family: Family, by: Terms | None) -> tuple[View, Model, Response]:

@@ -26,7 +26,7 @@ from surveyframe.statistics.glm.families import Family
 from surveyframe.statistics.glm.fitting import Problem, fit
 from surveyframe.statistics.independence import Test, wald
 from surveyframe.statistics.totals import Ratio
-from surveyframe.variance.base import Dispersion, Variance
+from surveyframe.variance.base import Estimated, Variance
 from surveyframe.verbs.distribution import points
 
 _NOT_ESTIMABLE = "not estimable: it depends on an aliased coefficient"
@@ -136,9 +136,9 @@ class GlmFit:
             means.append(Ratio(found.rows.together, [mean if estimable[-1] else np.zeros(len(mean)), None]))
             weighted = found.rows.weights * link.slope(eta, mean) if estimable[-1] else np.zeros(len(mean))
             slopes.append(np.einsum("pn,n->p", matrix, weighted) / found.rows.weights.sum())
-        spread = self._variance.disperse(means, covariance=True)
+        spread = self._variance.estimate(means, covariance=True)
         covariance = spread.covariance + np.array(slopes) @ found.covariance @ np.array(slopes).T
-        margins = Dispersion(
+        margins = Estimated(
             [], np.where(estimable, spread.estimate, np.nan), covariance.diagonal(), covariance if vcov else None
         )
         columns = {"term": pl.Series("term", [name] * len(labels)), labels.name: labels}

@@ -86,7 +86,7 @@ def rr_cdf(
         >>> rr_cdf(design, "~z", at=[20, 70], device=DeviceII(0.5, x=[50])).select("at", "estimate").rows()
         [(20.0, 0.5), (70.0, 0.75)]
     """
-    options, at = Options(by, na_rm, conf_level, df, vcov), np.array(points("at", at))
+    options, at = Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov), np.array(points("at", at))
     view, questions = read_amounts(design, Answers.of(design, formula, device, device_by), options, len(at))
     parts = [question.below(view, at) for question in questions]
     result = estimate_shares(view, questions, parts, "at", at, options)
@@ -122,7 +122,10 @@ def rr_quantile(
         >>> median["conf_low"] < 1000 < median["conf_high"]
         True
     """
-    options, shares = Options(by, na_rm, conf_level, df, vcov), np.array(points("q", q, 0, 1))
+    options, shares = (
+        Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov),
+        np.array(points("q", q, 0, 1)),
+    )
     if shares.min() == 0 or shares.max() == 1:
         raise SurveyError("q must be above 0 and below 1: a device hides the least and the greatest amount.")
     view, questions = read_amounts(design, Answers.of(design, formula, device, device_by), options, len(shares))

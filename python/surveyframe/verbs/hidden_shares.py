@@ -11,7 +11,7 @@ from surveyframe.errors import LimitError, SurveyError
 from surveyframe.inference.engine import estimate
 from surveyframe.inference.estimates import Estimates
 from surveyframe.inference.options import Options
-from surveyframe.inference.view import Outcome, View, refuse_missing, view_of
+from surveyframe.inference.view import Quantity, View, refuse_missing, view_of
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.groups import members
 from surveyframe.numerics.progress import progress
@@ -102,11 +102,11 @@ def estimate_shares(
         (question, left), (other, right) = divmod(first, len(points)), divmod(second, len(points))
         return column(question, lambda shares: shares.noise(left, right)) if question == other else None
 
-    def outcome(flat: int) -> Outcome:
+    def outcome(flat: int) -> Quantity:
         question, position = divmod(flat, len(points))
         statistic = Ratio(view.domains, [column(question, lambda shares: shares.values(position)), present[question]])
         labels = {"term": questions[question].name, label: float(points[position])}
-        return Outcome(labels, statistic, present[question], noise(flat, flat))
+        return Quantity(labels, statistic, present[question], noise(flat, flat))
 
     present = [_present(own, len(view.rows)) for own in parts]
     result = estimate(view, [outcome(flat) for flat in range(len(questions) * len(points))], options, noise)

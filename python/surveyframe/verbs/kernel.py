@@ -10,7 +10,7 @@ from surveyframe.design.survey_design import SurveyDesign, population_of
 from surveyframe.formula.terms import Terms
 from surveyframe.inference.engine import estimate
 from surveyframe.inference.options import Options
-from surveyframe.inference.view import Outcome
+from surveyframe.inference.view import Quantity
 from surveyframe.numerics.arrays import Floats
 from surveyframe.statistics.smoother.total import KernelTotal, kernel_total
 from surveyframe.statistics.totals import Total
@@ -83,7 +83,13 @@ def np_total(
     fitting = KernelOptions(
         boost, booster, bandwidth, kernel, degree, trend, approach, device, device_by, population, cluster
     )
-    return _estimate(design, formula, fitting, Options(by, na_rm, conf_level, df, vcov, interval), mean=False)
+    return _estimate(
+        design,
+        formula,
+        fitting,
+        Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval),
+        mean=False,
+    )
 
 
 def np_mean(
@@ -119,7 +125,13 @@ def np_mean(
     fitting = KernelOptions(
         boost, booster, bandwidth, kernel, degree, trend, approach, device, device_by, population, cluster
     )
-    return _estimate(design, formula, fitting, Options(by, na_rm, conf_level, df, vcov, interval), mean=True)
+    return _estimate(
+        design,
+        formula,
+        fitting,
+        Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval),
+        mean=True,
+    )
 
 
 def np_weights(
@@ -155,7 +167,7 @@ def np_weights(
     fitting = KernelOptions(
         boost, booster, bandwidth, kernel, degree, trend, approach, device, device_by, population, cluster
     )
-    rows = read_rows(design, formula, fitting, Options(by, na_rm), all_columns=True)
+    rows = read_rows(design, formula, fitting, Options(by=by, na_rm=na_rm), all_columns=True)
     sample = rows.view.sample
     data, weights = sample.data(), np.zeros(len(sample.domain_weights))
     weights[slice(None) if sample.counted is None else sample.counted] = rows.by_row(
@@ -195,7 +207,7 @@ def _estimate(
     factors = weights / view.rows.weights
     statistic = Total(view.domains, [factors * rows.by_row(fit.residuals)], scale)
     noise = None if rows.noise is None else factors**2 * rows.noise
-    result = estimate(view, [Outcome({"term": rows.term}, statistic, rows.present, noise)], options)
+    result = estimate(view, [Quantity({"term": rows.term}, statistic, rows.present, noise)], options)
 
     result.estimate = np.where(result.n > 0, scale * view.domains.total(weights * rows.y), np.nan)
     bias = scale * rows.by_domain(fit.omitted_correction)

@@ -72,7 +72,7 @@ def np_curve(
     fitting = KernelOptions(
         boost, booster, bandwidth, kernel, degree, trend, approach, device, device_by, population, cluster
     )
-    options = Options(by, na_rm, conf_level, df)
+    options = Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df)
     rows = read_rows(design, formula, fitting, options)
     asked = fitting.bandwidth_for(len(rows.predictors.numeric))
     x, cell = _grid(rows) if at is None else _points(rows, _as_frame(at, rows.predictors.numeric))

@@ -145,7 +145,7 @@ def _check_length(length: int, view: View) -> None:
 def _rounding(view: View) -> float:
     """How far the sum of the weights can be off, if they or the probabilities were cut to the decimals they show."""
     weights, stage = view.rows.weights, first_stage(view)
-    fractions = view.sample.variance.fractions(view.rows)
+    fractions = view.sample.variance.sampling_fractions(view.rows)
     if stage is not None and fractions is not None and np.allclose(fractions * weights, 1, rtol=1e-12, atol=0):
         whole = float(view.sample.weights.sum())
         if abs(whole - round(whole)) < 1e-9 * whole:
@@ -166,7 +166,7 @@ def _has_decimals(values: Floats, decimals: int) -> bool:
 def _sampling_error(view: View, implied: float) -> float:
     """The largest error of the weights' sum that chance explains."""
     variance, stage = view.sample.variance, first_stage(view)
-    spread = float(variance.disperse([Total(view.rows.together, [None])]).variance[0])
+    spread = float(variance.estimate([Total(view.rows.together, [None])]).variance[0])
     df = np.maximum(variance.support(view.rows.together, None).df, 1)
     if stage is not None and stage.size < len(view.sample.weights) and not stage.certain.all():
         spread = max(spread, (0.05 * implied) ** 2 / stage.size)  # a few clusters can be of one size by chance

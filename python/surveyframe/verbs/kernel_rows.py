@@ -122,7 +122,7 @@ def first_stage(view: View) -> Stage | None:
 
 def unweighted(view: View) -> bool:
     """Whether the design says nothing of the sampling rate: every weight is 1, and yet it is no census."""
-    return bool((view.sample.weights == 1).all()) and view.sample.variance.fractions(view.rows) is None
+    return bool((view.sample.weights == 1).all()) and view.sample.variance.sampling_fractions(view.rows) is None
 
 
 def _response(design: SurveyDesign, formula: str, kernel: KernelOptions) -> Term | Answers:

@@ -15,12 +15,12 @@ from surveyframe.inference.design_effects import add_design_effects
 from surveyframe.inference.engine import estimate, infer
 from surveyframe.inference.estimates import Estimates
 from surveyframe.inference.options import Options
-from surveyframe.inference.view import Outcome, View, both, only, view_of
+from surveyframe.inference.view import Quantity, View, both, only, view_of
 from surveyframe.statistics import proportions
 from surveyframe.statistics.totals import Ratio, Shares, Total
 
 Deff = bool | Literal["replace"]
-Reader = Callable[[View, Term], Outcome]
+Reader = Callable[[View, Term], Quantity]
 
 
 def svy_mean(
@@ -55,7 +55,13 @@ def svy_mean(
         >>> svy_mean(design, "~y").select("term", "estimate", "df", "n").row(0)
         ('y', 2.625, 3.0, 4)
     """
-    return _summarize(design, formula, Options(by, na_rm, conf_level, df, vcov, interval), deff, _mean).frame()
+    return _summarize(
+        design,
+        formula,
+        Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval),
+        deff,
+        _mean,
+    ).frame()
 
 
 def svy_total(
@@ -81,7 +87,13 @@ def svy_total(
         >>> svy_total(design, "~y")["estimate"].item()
         32.0
     """
-    return _summarize(design, formula, Options(by, na_rm, conf_level, df, vcov, interval), deff, _total).frame()
+    return _summarize(
+        design,
+        formula,
+        Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval),
+        deff,
+        _total,
+    ).frame()
 
 
 def svy_prop(
@@ -111,7 +123,9 @@ def svy_prop(
         (0.0, 0.088)
     """
     check_choice("method", method, proportions.METHODS)
-    result = _summarize(design, formula, Options(by, na_rm, conf_level, df, vcov), deff, _proportion)
+    result = _summarize(
+        design, formula, Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov), deff, _proportion
+    )
     variance_of = result.spread.variance_of if method == "logit" else None
     of_logits = None if variance_of is None else result.arranged(variance_of(proportions.logit))
     result.interval = proportions.interval(
@@ -149,16 +163,16 @@ def svy_ratio(
         resolve_some(denominator, schema, "the denominator"),
     )
 
-    def read(view: View) -> list[Outcome]:
+    def read(view: View) -> list[Quantity]:
         values = {term: view.values(term) for term in (*above, *below)}
         outcomes = []
         for first, second in ((first, second) for second in below for first in above):
             (y, has_y), (x, has_x) = values[first], values[second]
             statistic = Ratio(view.domains, [only(y, has_x), only(x, has_y)])
-            outcomes.append(Outcome({"term": f"{first.name}/{second.name}"}, statistic, both(has_y, has_x)))
+            outcomes.append(Quantity({"term": f"{first.name}/{second.name}"}, statistic, both(has_y, has_x)))
         return outcomes
 
-    options = Options(by, na_rm, conf_level, df, vcov, interval)
+    options = Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval)
     return infer(design, [*above, *below], read, options, additive=True).frame()
 
 
@@ -176,32 +190,32 @@ def _summarize(design: SurveyDesign, formula: Terms, options: Options, deff: Def
     return result
 
 
-def _each(outcome: Reader, terms: Sequence[Term], view: View) -> list[Outcome]:
+def _each(outcome: Reader, terms: Sequence[Term], view: View) -> list[Quantity]:
     return [outcome(view, term) for term in terms]
 
 
-def _levels(view: View, term: Term, *, shares: bool) -> Outcome:
+def _levels(view: View, term: Term, *, shares: bool) -> Quantity:
     coded, present = view.levels(term)
     groups = view.domains.within(coded.codes, coded.size)
     statistic = Shares(groups, [present], coded.size) if shares else Total(groups, [present])
-    return Outcome({"term": term.name, "level": level_names(coded.labels)}, statistic, present)
+    return Quantity({"term": term.name, "level": level_names(coded.labels)}, statistic, present)
 
 
-def _mean(view: View, term: Term) -> Outcome:
+def _mean(view: View, term: Term) -> Quantity:
     if term.categorical:
         return _levels(view, term, shares=True)
     values, present = view.values(term)
-    return Outcome({"term": term.name}, Ratio(view.domains, [values, present]), present)
+    return Quantity({"term": term.name}, Ratio(view.domains, [values, present]), present)
 
 
-def _total(view: View, term: Term) -> Outcome:
+def _total(view: View, term: Term) -> Quantity:
     if term.categorical:
         return _levels(view, term, shares=False)
     values, present = view.values(term)
-    return Outcome({"term": term.name}, Total(view.domains, [values]), present)
+    return Quantity({"term": term.name}, Total(view.domains, [values]), present)
 
 
-def _proportion(view: View, term: Term) -> Outcome:
+def _proportion(view: View, term: Term) -> Quantity:
     outcome = _mean(view, term)
     values = outcome.statistic.columns[0]
     if not term.categorical and values is not None and (other := (values != 0) & (values != 1)).any():

@@ -15,9 +15,9 @@ from surveyframe.formula.terms import Terms
 from surveyframe.inference.engine import infer
 from surveyframe.inference.estimates import Estimates
 from surveyframe.inference.options import Options
-from surveyframe.inference.view import Outcome, View
+from surveyframe.inference.view import Quantity, View
+from surveyframe.numerics.arithmetic import divide
 from surveyframe.numerics.arrays import Floats
-from surveyframe.numerics.distributions import divide
 from surveyframe.statistics.moments import PopulationVariance
 from surveyframe.statistics.proportions import wilson
 from surveyframe.statistics.totals import Ratio, Total
@@ -63,7 +63,7 @@ def rr_mean(
         0.3
     """
     check_choice("denominator", denominator, ("weights", "population"))
-    options = Options(by, na_rm, conf_level, df, vcov, interval or "skew")
+    options = Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval or "skew")
     answers = Answers.of(design, formula, device, device_by)
     size = _population_size(design, by) if denominator == "population" else None
     result = _estimate(design, answers, method, options, None if size is None else 1 / size, complete=size is not None)
@@ -98,7 +98,7 @@ def rr_total(
         >>> rr_total(design, "~z", device=DeviceI(a=[1, 3], b=[0, 10]))["estimate"].item()
         800.0
     """
-    options = Options(by, na_rm, conf_level, df, vcov, interval)
+    options = Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval)
     return _estimate(design, Answers.of(design, formula, device, device_by), method, options, 1.0).frame()
 
 
@@ -126,13 +126,13 @@ def rr_compare(
         >>> result.select("method", pl.col("efficiency").round(2)).rows()
         [('unbiased', 100.0), ('bayes', 56.25)]
     """
-    options = Options(by, na_rm, conf_level, df, vcov, "skew")
+    options = Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval="skew")
     answers = Answers.of(design, formula, device, None)
     methods = {"unbiased": answers, "bayes": _bayes(answers)[0]}
     population = population_of(design)
     size = None if by is not None or population.filters else population.size
 
-    def read(view: View) -> list[Outcome]:
+    def read(view: View) -> list[Quantity]:
         outcomes = []
         for question in answers.questions:
             for method, source in methods.items():
@@ -201,7 +201,7 @@ def rr_var(
     """
     answers = Answers.of(design, formula, device, device_by)
 
-    def read(view: View) -> list[Outcome]:
+    def read(view: View) -> list[Quantity]:
         outcomes, device = [], answers.device_for(view.frame)
         for hidden in answers.all_hidden(view):
             statistic = PopulationVariance.of(view.domains, hidden.values, hidden.present, hidden.noise)
@@ -209,10 +209,15 @@ def rr_var(
             # The corrected square has the mean (y - centre)^2, so its own square less that one's is its noise.
             fourth = fourth_powers(device, hidden.values, hidden.values - deviations)
             noise = ((deviations**2 - hidden.noise) ** 2 - fourth) * (hidden.noise != 0)
-            outcomes.append(Outcome(hidden.labels, statistic, hidden.present, noise))
+            outcomes.append(Quantity(hidden.labels, statistic, hidden.present, noise))
         return outcomes
 
-    return infer(design, answers.terms, read, Options(by, na_rm, conf_level, df, vcov, interval)).frame()
+    return infer(
+        design,
+        answers.terms,
+        read,
+        Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval),
+    ).frame()
 
 
 def _population_size(design: SurveyDesign, by: Terms | None) -> int:
@@ -237,11 +242,11 @@ def _bayes(answers: Answers) -> tuple[Answers, float]:
     return replace(answers, device=device.bayes()), device.bias_factor
 
 
-def _outcome(view: View, hidden: Hidden, scale: float | None, labels: Mapping[str, str]) -> Outcome:
+def _outcome(view: View, hidden: Hidden, scale: float | None, labels: Mapping[str, str]) -> Quantity:
     """The total of the unbiased values times `scale`, or without one their mean."""
     columns = [hidden.values, hidden.present]
     statistic = Ratio(view.domains, columns) if scale is None else Total(view.domains, columns[:1], scale)
-    return Outcome({**hidden.labels, **labels}, statistic, hidden.present, hidden.noise)
+    return Quantity({**hidden.labels, **labels}, statistic, hidden.present, hidden.noise)
 
 
 def _estimate(
@@ -257,7 +262,7 @@ def _estimate(
     answers, bias = _bayes(answers) if method == "bayes" else (answers, None)
     found: list[Hidden] = []
 
-    def read(view: View) -> list[Outcome]:
+    def read(view: View) -> list[Quantity]:
         found[:] = answers.all_hidden(view)
         if complete and view.missing:
             raise SurveyError(

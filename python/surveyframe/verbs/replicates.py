@@ -42,7 +42,7 @@ def with_replicates(
         >>> with_replicates(design, geometric)["estimate"].item()
         2.0
     """
-    options = Options(by, False, conf_level, df, vcov)
+    options = Options(by=by, conf_level=conf_level, df=df, vcov=vcov)
     by_terms = resolve(by, schema_of(design), "by")
     if not callable(statistic):
         raise SurveyError("statistic must be a function of a frame and its weights.")

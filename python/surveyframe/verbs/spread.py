@@ -9,7 +9,7 @@ from surveyframe.errors import FormulaError
 from surveyframe.formula.terms import Terms, resolve_some
 from surveyframe.inference.engine import infer
 from surveyframe.inference.options import Options
-from surveyframe.inference.view import Outcome, View, both
+from surveyframe.inference.view import Quantity, View, both
 from surveyframe.statistics.moments import Correlation, PopulationVariance
 
 
@@ -35,14 +35,14 @@ def svy_var(
     """
     terms = resolve_some(formula, schema_of(design))
 
-    def read(view: View) -> list[Outcome]:
+    def read(view: View) -> list[Quantity]:
         columns = {term.name: view.values(term) for term in terms}
         return [
-            Outcome({"term": name}, PopulationVariance.of(view.domains, values, present), present)
+            Quantity({"term": name}, PopulationVariance.of(view.domains, values, present), present)
             for name, (values, present) in columns.items()
         ]
 
-    return infer(design, terms, read, Options(by, na_rm, conf_level, df, vcov)).frame()
+    return infer(design, terms, read, Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)).frame()
 
 
 def svy_corr(
@@ -70,13 +70,13 @@ def svy_corr(
     if len(terms) < 2:
         raise FormulaError("svy_corr needs two or more terms, as in '~a + b'.")
 
-    def read(view: View) -> list[Outcome]:
+    def read(view: View) -> list[Quantity]:
         outcomes = []
         for (first, (x, has_x)), (second, (y, has_y)) in combinations([(t.name, view.values(t)) for t in terms], 2):
             present = both(has_x, has_y)
             outcomes.append(
-                Outcome({"term": f"{first}:{second}"}, Correlation.of(view.domains, x, y, present), present)
+                Quantity({"term": f"{first}:{second}"}, Correlation.of(view.domains, x, y, present), present)
             )
         return outcomes
 
-    return infer(design, terms, read, Options(by, na_rm, conf_level, df, vcov)).frame()
+    return infer(design, terms, read, Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)).frame()

@@ -26,7 +26,7 @@ from surveyframe.statistics.glm.basis import find_basis
 from surveyframe.statistics.glm.families import Family
 from surveyframe.statistics.glm.fitting import Problem
 from surveyframe.variance.base import Step
-from surveyframe.variance.scores import Rows
+from surveyframe.variance.rows import Rows
 
 _UNBOUNDED = (-math.inf, math.inf)
 

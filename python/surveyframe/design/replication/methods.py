@@ -36,13 +36,13 @@ def replicated(sample: Sample, method: str, count: int, rho: float, mse: bool, s
     if method == "bootstrap":
         replicates, shrinkage = bootstrap(sampling, weights, count, seed)
         scale, rscales = shrinkage**2 / (count if mse else count - 1), np.ones(count)
-        fractions = sampling.fractions(len(sampling.stages))
+        fractions = sampling.sampling_fractions(len(sampling.stages))
     elif method in ("brr", "fay"):
         replicates, scale, fractions = half_samples(sampling, weights, rho)
         rscales = np.ones(replicates.count)
     else:
         replicates, rscales = _jackknife(sampling, weights)
-        scale, fractions = 1.0, sampling.fractions(1)
+        scale, fractions = 1.0, sampling.sampling_fractions(1)
     variance = Replicated(replicates, method, scale, rscales, mse, Linearized(sampling), fractions)
     for taken in sample.steps:
         variance = variance.weighted(*taken)

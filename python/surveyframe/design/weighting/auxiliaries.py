@@ -10,7 +10,7 @@ from surveyframe.design.weighting.targets import Margin, reconcile
 from surveyframe.errors import ConvergenceError, LimitError
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.groups import cross
-from surveyframe.variance.scores import Rows
+from surveyframe.variance.rows import Rows
 
 MAX_TARGETS = 5_000
 _DENSE_COLUMNS, _DENSE_ENTRIES = 24, 100_000

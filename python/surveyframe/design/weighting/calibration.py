@@ -9,9 +9,9 @@ import numpy as np
 
 from surveyframe.errors import ConvergenceError
 from surveyframe.numerics import newton
+from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.cells import Nesting, dense
-from surveyframe.numerics.distributions import divide_or_zero
 from surveyframe.numerics.linalg import independent_columns, scaled_inverse, weighted_gram
 from surveyframe.variance.base import Copies
 from surveyframe.variance.residuals import Regression
@@ -73,11 +73,15 @@ class Calibration:
             ratio, slope = self._ratio(self.patterns @ multipliers)
             return self.targets - (totals * ratio) @ self.patterns, totals * slope
 
-        def evaluate(point: Floats) -> newton.Slope | None:
+        def evaluate(point: Floats) -> newton.Derivatives | None:
             miss, slope = misses(point)
-            return newton.Slope(miss[free], self._gram(slope)[np.ix_(free, free)]) if np.isfinite(miss).all() else None
+            return (
+                newton.Derivatives(miss[free], self._gram(slope)[np.ix_(free, free)])
+                if np.isfinite(miss).all()
+                else None
+            )
 
-        def done(point: Floats, slope: newton.Slope, step: Floats, iteration: int) -> bool:
+        def done(point: Floats, slope: newton.Derivatives, step: Floats, iteration: int) -> bool:
             worst = np.abs(slope.score / sizes[free]).max(initial=0)
             return bool(worst <= _SOLVED or (worst <= _MET / 100 and iteration > 10))
 

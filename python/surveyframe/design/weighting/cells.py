@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from surveyframe.errors import ConvergenceError, listing
+from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.cells import Nesting
-from surveyframe.numerics.distributions import divide_or_zero
 from surveyframe.variance.base import Copies
 from surveyframe.variance.residuals import Regression
-from surveyframe.variance.scores import Rows
+from surveyframe.variance.rows import Rows
 
 _DENSE_CELLS = 64
 

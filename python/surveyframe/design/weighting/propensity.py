@@ -11,7 +11,7 @@ from surveyframe.numerics.linalg import scaled_inverse, weighted_gram
 from surveyframe.statistics.glm.fitting import Problem
 from surveyframe.variance.base import Copies
 from surveyframe.variance.residuals import Regression
-from surveyframe.variance.scores import Rows
+from surveyframe.variance.rows import Rows
 
 _LEAST_CHANCE = 1e-6
 

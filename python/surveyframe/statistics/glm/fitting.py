@@ -42,7 +42,7 @@ class Problem:
         eta = left_product(coefficients[None], self.matrix)[0]
         return eta if self.offset is None else eta + self.offset
 
-    def slope(self, coefficients: Floats, *, cautious: bool = False) -> newton.Slope | None:
+    def slope(self, coefficients: Floats, *, cautious: bool = False) -> newton.Derivatives | None:
         size = len(coefficients)
         score, information, squares, mass = np.zeros(size), np.zeros((size, size)), 0.0, 0.0
         for start in range(0, len(self.weights), _BLOCK_ROWS):
@@ -57,9 +57,9 @@ class Problem:
         if not math.isfinite(np.add.reduce(information, None) + squares):
             return None
         # A step's squared length is judged against the weighted sum of squared Pearson residuals, roughly.
-        return newton.Slope(score, information, abs(squares / mass * self.weights.sum()) if mass else 0.0)
+        return newton.Derivatives(score, information, abs(squares / mass * self.weights.sum()) if mass else 0.0)
 
-    def climbable(self, coefficients: Floats) -> newton.Slope | None:
+    def concave_derivatives(self, coefficients: Floats) -> newton.Derivatives | None:
         slope = self.slope(coefficients)
         if slope is not None and not self.likelihood.concave and np.linalg.eigvalsh(slope.information)[0] <= 0:
             return self.slope(coefficients, cautious=True)
@@ -80,10 +80,10 @@ class Problem:
         eta = self.likelihood.link.of_mean(means) - (0 if self.offset is None else self.offset)
         if np.isfinite(eta).all():
             products = np.einsum("pn,n->p", self.matrix, weights * eta)
-            yield newton.direction(newton.Slope(products, weighted_gram(self.matrix, weights)))[0]
+            yield newton.direction(newton.Derivatives(products, weighted_gram(self.matrix, weights)))[0]
 
     def solve(self, start: Floats | None = None, tolerance: float = TOLERANCE) -> newton.Solution | None:
-        def done(point: Floats, slope: newton.Slope, step: Floats, iteration: int) -> bool:
+        def done(point: Floats, slope: newton.Derivatives, step: Floats, iteration: int) -> bool:
             if iteration >= _SUSPICIOUS_ITERATIONS and self.separated(point) is not None:
                 return True
             length = abs(step @ slope.score)  # the second test is for a perfect fit, which has no residuals
@@ -91,7 +91,7 @@ class Problem:
 
         with np.errstate(all="ignore"):
             for first in self.starts() if start is None else [start]:
-                if (found := newton.solve(self.climbable, first, done, iterations=200)) is not None:
+                if (found := newton.solve(self.concave_derivatives, first, done, iterations=200)) is not None:
                     return found
         return None
 
@@ -172,7 +172,9 @@ def fit(problem: Problem) -> Fit:
         return Fit(working, basis, np.zeros(size), np.eye(size), False, 0, infinite)
     edge = working.separated(found.point)
     if edge is None:
-        return Fit(working, basis, found.point, found.slope.information, found.converged, found.iterations, infinite)
+        return Fit(
+            working, basis, found.point, found.derivatives.information, found.converged, found.iterations, infinite
+        )
     remaining = ~edge
     rest = fit(problem.part(remaining))
     if rest.remaining is not None:
