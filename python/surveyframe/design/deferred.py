@@ -11,6 +11,7 @@ from typing import TypeAlias
 import polars as pl
 
 from surveyframe.design.operations import NewColumns, Operation
+from surveyframe.design.projection import Projection, projected
 from surveyframe.design.sample import Sample
 from surveyframe.design.structure import Structure
 from surveyframe.design.supplied import Supplied
@@ -60,6 +61,8 @@ class Deferred:
     operations: Sequence[Operation | NewColumns] = ()
 
     def then(self, operation: Operation | NewColumns, frame: pl.DataFrame | None = None) -> "Deferred":
+        if isinstance(operation, Projection):
+            frame = projected(operation.origins, self.frame)
         return replace(self, operations=(*self.operations, operation), frame=self.frame if frame is None else frame)
 
     def query(self, columns: Iterable[str] | None) -> Query:
@@ -74,6 +77,8 @@ class Deferred:
                 if columns is not None:  # otherwise a replaced column would lose its place
                     needed -= used.writes
                 recorded = used.operation
+            elif isinstance(recorded, Projection):
+                needed = recorded.needs(needed)
             operations.append(recorded)
             needed.update(recorded.reads)
         needed.update(columns_of(self.recipe.terms))

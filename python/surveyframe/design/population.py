@@ -1,6 +1,6 @@
 """What a design knows of its population."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -8,11 +8,30 @@ from typing import Any
 
 import polars as pl
 
-from surveyframe.design.inputs import as_frame, schema_frame
+from surveyframe.design.export import unused_name
 from surveyframe.design.operations import Condition
+from surveyframe.design.projection import projected
 from surveyframe.errors import DesignError, check_count, listing
 from surveyframe.formula.expressions import column, explained
-from surveyframe.formula.terms import columns_of
+from surveyframe.formula.terms import Term, columns_of
+from surveyframe.sources.frames import as_frame, schema_frame
+
+
+@dataclass(frozen=True, eq=False)
+class _Renamed(Term):
+    """A filter's term, whose columns have had other names since."""
+
+    inner: Term
+
+    def series(self, frame: pl.DataFrame) -> pl.Series:
+        origins = dict(zip(self.inner.columns, self.columns, strict=True))
+        return self.inner.series(projected(origins, frame) if origins else frame)
+
+
+def _renamed(term: Term, new_names: Mapping[str, str]) -> Term:
+    columns = tuple(new_names.get(name, name) for name in term.columns)
+    inner = term.inner if isinstance(term, _Renamed) else term
+    return _Renamed(term.name, columns, term.categorical, inner, by_row=term.by_row)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +40,12 @@ class Population:
 
     source: int | pl.DataFrame | pl.LazyFrame | None = None
     filters: Sequence[Condition] = ()
-    #: Columns that the design has replaced.
+    #: Columns that the design has replaced or dropped.
     changed: frozenset[str] = frozenset()
     #: Those of them that a filter then read, which the population's own columns cannot stand in for.
     unmatched: frozenset[str] = frozenset()
+    #: Those that a filter read first. No frame can hold both the values that it tested and the present ones.
+    outdated: frozenset[str] = frozenset()
 
     def of(self, population: Any) -> "Population":
         """The same filters on a `population=` argument; None keeps the present one."""
@@ -39,7 +60,33 @@ class Population:
         return replace(self, filters=(*self.filters, condition), unmatched=unmatched)
 
     def changing(self, names: Iterable[str]) -> "Population":
-        return replace(self, changed=self.changed.union(names))
+        replaced = frozenset(names)
+        outdated = self.outdated | replaced.intersection(columns_of(self._tested))
+        return replace(self, changed=self.changed | replaced, outdated=outdated)
+
+    @property
+    def _tested(self) -> list[Term]:
+        return [term for condition in self.filters for term in condition.terms]
+
+    def renamed(self, origins: Mapping[str, str]) -> "Population":
+        """Follow a renaming of the sample's columns, given as new name to old."""
+        source = self.source
+        own = set(schema_frame(source).columns) if isinstance(source, (pl.DataFrame, pl.LazyFrame)) else set()
+        new_names = {old: new for new, old in origins.items() if new != old}
+        taken = {*own, *self.changed, *origins}
+        for old, new in list(new_names.items()):
+            # Another variable of that name steps aside. But a column may be renamed to match the population's.
+            if new not in new_names and (new in self.changed or (new in own and old in own)):
+                new_names[new] = unused_name(f"{new} (before rename)", taken)
+        if isinstance(source, (pl.DataFrame, pl.LazyFrame)):
+            source = source.rename({old: new for old, new in new_names.items() if old in own})
+        return Population(
+            source,
+            [Condition([_renamed(term, new_names) for term in condition.terms]) for condition in self.filters],
+            frozenset(new_names.get(name, name) for name in self.changed),
+            frozenset(new_names.get(name, name) for name in self.unmatched),
+            frozenset(new_names.get(name, name) for name in self.outdated),
+        )
 
     @cached_property
     def size(self) -> int | None:
@@ -61,11 +108,11 @@ class Population:
         columns = list(columns)
         if stale := [name for name in columns if name in self.changed]:
             raise DesignError(
-                f"with_columns replaced {listing(stale)} in the sample, but not in the design's population frame. "
+                f"The design replaced {listing(stale)} in the sample, but not in its population frame. "
                 "Change the frame in the same way, and pass it as totals= or population=."
             )
-        tested = [term for condition in self.filters for term in condition.terms]
-        unusable = [name for name in columns_of(tested) if name not in schema or name in self.unmatched]
+        tested, unmatched = self._tested, self.unmatched | self.outdated.intersection(columns)
+        unusable = [name for name in columns_of(tested) if name not in schema or name in unmatched]
         if unusable or not all(term.by_row for term in tested):
             raise DesignError(
                 f"The design is filtered on {listing(unusable or columns_of(tested))}, and the population frame cannot "

@@ -1,15 +1,14 @@
 """The SurveyDesign class."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import polars as pl
 
-from surveyframe.design import description, export, operations
+from surveyframe.design import description, export, operations, projection
 from surveyframe.design.arguments import structure
 from surveyframe.design.deferred import Deferred, Recipe
-from surveyframe.design.inputs import as_frame, collected, schema_frame
 from surveyframe.design.operations import Operation
 from surveyframe.design.population import Population
 from surveyframe.design.replication import methods
@@ -18,7 +17,9 @@ from surveyframe.design.structure import check_population
 from surveyframe.design.supplied import check_rho, supplied
 from surveyframe.errors import SurveyError, check_choice, check_count, check_flag, check_method
 from surveyframe.formula.terms import Terms
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Seed, generator
+from surveyframe.sources.frames import as_frame, collected, schema_frame
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -157,6 +158,16 @@ class SurveyDesign:
         return sample_of(self, None).data().clone()
 
     @property
+    def columns(self) -> list[str]:
+        """The names of the columns. A lazy design reads no rows."""
+        return schema_of(self).columns
+
+    @property
+    def schema(self) -> pl.Schema:
+        """The names and types of the columns. A lazy design reads no rows."""
+        return schema_of(self).schema
+
+    @property
     def weights(self) -> pl.Series:
         """The final weights of the rows in the domain."""
         return pl.Series("weight", sample_of(self, ()).domain_weights.copy())
@@ -174,6 +185,77 @@ class SurveyDesign:
         """
         condition = operations.condition(predicates, constraints, schema_of(self))
         return changed(self, condition.operation, self._population.filtered(condition))
+
+    @public
+    def drop_nulls(self, subset: Terms | None = None) -> "SurveyDesign":
+        """The subpopulation of complete cases. It is a `filter`, and NaN is missing too. R: `na.omit`.
+
+        Args:
+            subset: The columns that must have a value: names, a selector or a formula. The default is all.
+
+        Returns:
+            A design whose variance still sees the rows that were left out.
+
+        See Also:
+            `SurveyDesign.filter`
+
+        Examples:
+            >>> import polars as pl
+            >>> from surveyframe import SurveyDesign
+            >>> SurveyDesign(pl.DataFrame({"y": [1, None, 3]})).drop_nulls("y").data["y"].to_list()
+            [1, 3]
+        """
+        condition = projection.complete(subset, schema_of(self))
+        return changed(self, condition.operation, self._population.filtered(condition))
+
+    @public
+    def select(self, *exprs: Any, **named_exprs: Any) -> "SurveyDesign":
+        """Keep these columns, as in polars. The weights, ids and strata stay in force without theirs.
+
+        Args:
+            *exprs: Names, selectors, polars expressions, or a formula such as `"~age + sex"`.
+            **named_exprs: New columns, as for `with_columns`.
+
+        Returns:
+            A design with the same rows.
+
+        See Also:
+            `SurveyDesign.with_columns`, `SurveyDesign.rename`
+
+        Examples:
+            >>> import polars as pl
+            >>> from surveyframe import SurveyDesign
+            >>> SurveyDesign(pl.DataFrame({"y": [1, 3], "w": [5, 5]}), weights="w").select("y").columns
+            ['y']
+        """
+        computed, kept = projection.selection(operations.flattened(exprs), named_exprs, schema_of(self))
+        design = self.with_columns(computed) if computed else self
+        dropped = set(design.columns).difference(kept.origins)
+        return changed(design, kept, design._population.changing(dropped))
+
+    @public
+    def rename(self, mapping: Mapping[str, str] | Callable[[str], str], *, strict: bool = True) -> "SurveyDesign":
+        """Rename columns, as in polars, in the sample and in its population frame.
+
+        Args:
+            mapping: From old names to new ones, or a function such as `str.lower`.
+            strict: Refuse an old name that is no column.
+
+        Returns:
+            A design with the same rows, weights and variance.
+
+        See Also:
+            `SurveyDesign.select`
+
+        Examples:
+            >>> import polars as pl
+            >>> from surveyframe import SurveyDesign
+            >>> SurveyDesign(pl.DataFrame({"AGE": [30, 40], "W": [5, 5]}), weights="W").rename(str.lower).columns
+            ['age', 'w']
+        """
+        check_flag("strict", strict)
+        renamed = projection.renaming(mapping, schema_of(self), strict)
+        return changed(self, renamed, self._population.renamed(renamed.origins))
 
     def with_columns(self, *exprs: Any, **named_exprs: Any) -> "SurveyDesign":
         """Add or replace columns, as in polars. The design variables stay as they were. R: `update`."""
