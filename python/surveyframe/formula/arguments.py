@@ -12,10 +12,12 @@ T = TypeVar("T")
 MAX_CONSTANTS = 10_000
 
 
-def bind(call: Call, *required: str, optional: Sequence[str] = ()) -> dict[str, Node]:
+def bind(
+    call: Call, *required: str, optional: Sequence[str] = (), aliases: Mapping[str, str] | None = None
+) -> dict[str, Node]:
     """Arguments by name: keywords first, then the rest by position."""
     known = [*required, *optional]
-    given = dict(call.keywords)
+    given = {(aliases or {}).get(name, name): value for name, value in call.keywords}
     free = [name for name in known if name not in given]
     fits = len(given) == len(call.keywords) and len(call.arguments) <= len(free) and given.keys() <= set(known)
     given.update(zip(free, call.arguments, strict=False))
@@ -63,6 +65,21 @@ def constant(node: Node, kind: type[T]) -> T:
 
 def flag(given: Mapping[str, Node], name: str, *, default: bool) -> bool:
     return constant(given[name], bool) if name in given else default
+
+
+def scaling(call: Call) -> tuple[Node, float | None, float | None]:
+    """The argument of `scale`, its centre and its divisor. None stands for one that the data give."""
+    given = bind(call, "x", optional=["center", "scale"])
+
+    def setting(name: str, neutral: float) -> float | None:
+        if name not in given or (value := constant(given[name], object)) is True:
+            return None
+        return neutral if value is False else constant(given[name], float)
+
+    center, scale = setting("center", 0.0), setting("scale", 1.0)
+    if scale == 0 or not math.isfinite((center or 0) + (scale or 0)):
+        raise FormulaError(f"In {call.text!r}, give a finite center, and a finite scale other than 0.")
+    return given["x"], center, scale
 
 
 def _sequence(first: float, last: float, step: float, node: Node) -> list[float]:

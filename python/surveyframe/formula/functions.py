@@ -9,7 +9,7 @@ import polars as pl
 
 from surveyframe.errors import FormulaError, LimitError, listing
 from surveyframe.formula import values
-from surveyframe.formula.arguments import bind, constant, constants, flag
+from surveyframe.formula.arguments import bind, constant, constants, flag, scaling
 from surveyframe.formula.syntax import Call, Chain, Constant, Name, Node
 from surveyframe.formula.values import Value, as_text, clean, clean_number, computed, constant_text, logical, number
 
@@ -66,7 +66,7 @@ class Compiler:
             known = sorted(name for name in (*_ELEMENTWISE, *_FUNCTIONS) if name[0].isalpha())
             raise FormulaError(
                 f"{call.function}() cannot be used in {call.text!r}. Use a polars expression, or one of "
-                f"{listing(known, 40)}. interaction, relevel, poly, bs and offset must each be a whole term."
+                f"{listing(known, 40)}. interaction, relevel, poly, bs, ns, rcs and offset must each be a whole term."
             )
         return _FUNCTIONS[call.function](self, call)
 
@@ -135,6 +135,28 @@ class Compiler:
         levels = [constant_text(level) for level in constants(given["levels"]) if level is not None]
         return _labelled(as_text(value), pl.Series(levels, dtype=pl.String), given.get("labels"), levels, call)
 
+    def _scale(self, call: Call) -> Value:
+        inner, center, scale = scaling(call)
+        x, self.by_row = clean_number(self.compile(inner)), False
+        x -= x.mean() if center is None else center
+        return computed(x / ((x.pow(2).sum() / (x.count() - 1)).sqrt() if scale is None else scale), call.text)
+
+    def _find_interval(self, call: Call) -> Value:
+        given = bind(
+            call, "x", "vec", optional=["rightmost.closed", "all.inside", "left.open"], aliases={"breaks": "vec"}
+        )
+        breaks = constants(given["vec"])
+        if not breaks or not all(isinstance(edge, (int, float)) for edge in breaks) or breaks != sorted(breaks):
+            raise FormulaError(f"In {call.text!r}, list the breaks in rising order, as in c(18, 45, 65).")
+        x, left_open = clean_number(self.compile(given["x"])), flag(given, "left.open", default=False)
+        strict = [left_open] * len(breaks)
+        if flag(given, "rightmost.closed", default=False):
+            strict[0 if left_open else -1] = not left_open
+        passed = [x > float(edge) if above else x >= float(edge) for edge, above in zip(breaks, strict, strict=True)]
+        position = pl.sum_horizontal(passed, ignore_nulls=False).cast(pl.Float64)
+        inside = flag(given, "all.inside", default=False)
+        return Value(position.clip(1, len(breaks) - 1) if inside else position, "number", call.text)
+
     def _cut(self, call: Call) -> Value:
         given = bind(call, "x", "breaks", optional=["labels", "include.lowest", "right", "dig.lab"])
         listed = constants(given["breaks"])
@@ -185,4 +207,6 @@ _FUNCTIONS: dict[str, Callable[[Any, Call], Value]] = {
     "ifelse": Compiler._ifelse,
     "as.character": Compiler._as_character,
     "cut": Compiler._cut,
+    "findInterval": Compiler._find_interval,
+    "scale": Compiler._scale,
 }
