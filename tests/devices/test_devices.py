@@ -276,7 +276,7 @@ def test_privacy_frames(snapshot):
         (lambda: Misclassification(np.eye(2), LEVELS), "3 levels"),
         (lambda: Warner(0.7).scramble([0, 2]), "holds 2"),
         (lambda: Warner(0.7).scramble("y"), "Series"),
-        (lambda: Direct().scramble([1, "a"]), "one type"),
+        (lambda: Direct().scramble([1, "a"]), "numbers are needed"),
     ],
 )
 def test_bad_arguments_are_refused(make, words):

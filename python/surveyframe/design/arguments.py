@@ -8,6 +8,7 @@ from surveyframe.design.joint_matrix import read_joint
 from surveyframe.design.population import Population
 from surveyframe.design.structure import Structure
 from surveyframe.errors import DesignError, check_choice
+from surveyframe.formula.positions import check_order
 from surveyframe.formula.terms import resolve, resolve_one
 from surveyframe.variance.stages import LONELY_RULES
 
@@ -47,6 +48,8 @@ def structure(
         raise DesignError(
             "population= alone means a simple random sample. With ids or strata, give weights=, probs= or fpc=."
         )
+    if joint is not None and not isinstance(joint, str):
+        check_order(schema, "A matrix as joint=")
     return Structure(
         id_terms,
         strata_terms,

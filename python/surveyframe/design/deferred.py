@@ -6,6 +6,7 @@ order twice.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import polars as pl
@@ -16,6 +17,7 @@ from surveyframe.design.sample import Sample
 from surveyframe.design.structure import Structure
 from surveyframe.design.supplied import Supplied
 from surveyframe.formula.expressions import explained
+from surveyframe.formula.positions import LazySchema, keeps_order
 from surveyframe.formula.terms import columns_of
 
 Recipe: TypeAlias = Structure | Supplied
@@ -52,22 +54,41 @@ class Query:
 
 
 @dataclass(frozen=True, eq=False)
+class Source:
+    """The user's query, shared by every design that comes from it."""
+
+    query: pl.LazyFrame
+    columns: Sequence[str]
+
+    @cached_property
+    def in_fixed_order(self) -> pl.LazyFrame:
+        """A query that keeps no order is read once, so that rows and weights that are asked for apart line up."""
+        if keeps_order(self.query):
+            return self.query
+        with explained("the lazy frame"):
+            return self.query.collect().lazy()
+
+
+@dataclass(frozen=True, eq=False)
 class Deferred:
-    source: pl.LazyFrame
-    source_columns: Sequence[str]
+    source: Source
     recipe: Recipe
     #: An empty frame with the design's present columns.
-    frame: pl.DataFrame
+    empty: pl.DataFrame
     operations: Sequence[Operation | NewColumns] = ()
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        return LazySchema.of(self.source.query, self.empty)
 
     def then(self, operation: Operation | NewColumns, frame: pl.DataFrame | None = None) -> "Deferred":
         if isinstance(operation, Projection):
-            frame = projected(operation.origins, self.frame)
-        return replace(self, operations=(*self.operations, operation), frame=self.frame if frame is None else frame)
+            frame = projected(operation.origins, self.empty)
+        return replace(self, operations=(*self.operations, operation), empty=self.empty if frame is None else frame)
 
-    def query(self, columns: Iterable[str] | None) -> Query:
+    def query(self, columns: Iterable[str] | None, *, fixed_order: bool = False) -> Query:
         """Only what these columns (None: all) depend on."""
-        needed = set(self.frame.columns if columns is None else columns)
+        needed = set(self.empty.columns if columns is None else columns)
         operations = []
         for recorded in reversed(self.operations):
             if isinstance(recorded, NewColumns):
@@ -82,5 +103,6 @@ class Deferred:
             operations.append(recorded)
             needed.update(recorded.reads)
         needed.update(columns_of(self.recipe.terms))
-        names = [name for name in self.source_columns if name in needed] or self.source_columns[:1]
-        return Query(self.source.select(pl.selectors.by_name(names)), len(names), self.recipe, operations[::-1])
+        names = [name for name in self.source.columns if name in needed] or self.source.columns[:1]
+        source = self.source.in_fixed_order if fixed_order else self.source.query
+        return Query(source.select(pl.selectors.by_name(names)), len(names), self.recipe, operations[::-1])

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from surveyframe.design.inclusion import proportional
-from surveyframe.design.inputs import as_mapping, collected
 from surveyframe.design.population import Population
 from surveyframe.design.sample import Sample
 from surveyframe.design.selection import SELECTORS
@@ -18,6 +17,7 @@ from surveyframe.errors import DesignError, check_choice, check_count, listing
 from surveyframe.formula.columns import encode, level_name, level_names
 from surveyframe.formula.terms import Term, Terms, resolve_one
 from surveyframe.numerics.arrays import Bools, Floats, Seed, generator
+from surveyframe.sources.frames import as_mapping, collected
 from surveyframe.variance.joint import Joint
 from surveyframe.variance.linearized import Linearized
 from surveyframe.variance.stages import Sampling, Stage

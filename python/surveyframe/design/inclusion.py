@@ -10,6 +10,7 @@ from surveyframe.formula.columns import numbers
 from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.cells import Nesting
+from surveyframe.sources.columns import as_column, is_column
 
 MAX_JOINT_UNITS = 10_000
 MAX_SAMPFORD_UNITS = 2_000
@@ -107,8 +108,8 @@ def _sampford(probs: Floats, n: int) -> Floats:
 
 
 def _vector(values: Any, argument: str) -> Floats:
-    if isinstance(values, pl.Series):
-        return numbers(values)
+    if is_column(values):
+        return numbers(as_column(values))
     try:
         vector = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError):

@@ -84,7 +84,7 @@ class _Present(Term):
     inner: Term
 
     def series(self, frame: pl.DataFrame) -> pl.Series:
-        values = self.inner.series(frame)
+        values = self.inner.series(frame).alias("")  # polars would read a name such as ^g$ as a pattern
         return (values.fill_nan(None) if values.dtype.is_float() else values).is_not_null()
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from surveyframe.design import description, export, operations, projection
 from surveyframe.design.arguments import structure
-from surveyframe.design.deferred import Deferred, Recipe
+from surveyframe.design.deferred import Deferred, Recipe, Source
 from surveyframe.design.operations import Operation
 from surveyframe.design.population import Population
 from surveyframe.design.replication import methods
@@ -105,7 +105,7 @@ class SurveyDesign:
         Args:
             data: As for `SurveyDesign`.
             weights: The full-sample weights.
-            replicates: A polars selector, a regex in `^...$`, a list of names, or a matrix. It is read in place.
+            replicates: A polars selector, a regex in `^...$`, a list of names, or a matrix, which is copied.
             method: "brr", "fay", "jk1", "jk2", "jkn", "bootstrap", "successive-difference", "acs" or "other".
             rho: Fay's coefficient.
             scale: The factor on the sum of squares, in place of the method's own.
@@ -146,7 +146,7 @@ class SurveyDesign:
     ) -> None:
         self._recipe, self._population = recipe, known
         if isinstance(frame, pl.LazyFrame):
-            self._state = Deferred(frame, schema.columns, recipe, schema)
+            self._state = Deferred(Source(frame, schema.columns), recipe, schema)
             return
         self._state = recipe.build(frame)
         if not isinstance(known.source, pl.LazyFrame) and known.size is not None:
@@ -155,7 +155,7 @@ class SurveyDesign:
     @property
     def data(self) -> pl.DataFrame:
         """The rows in the domain. A lazy design reads them."""
-        return sample_of(self, None).data().clone()
+        return sample_of(self, None, fixed_order=True).data().clone()
 
     @property
     def columns(self) -> list[str]:
@@ -169,8 +169,8 @@ class SurveyDesign:
 
     @property
     def weights(self) -> pl.Series:
-        """The final weights of the rows in the domain."""
-        return pl.Series("weight", sample_of(self, ()).domain_weights.copy())
+        """The final weights of the rows in the domain, in the order of `data`."""
+        return pl.Series("weight", sample_of(self, (), fixed_order=True).domain_weights.copy())
 
     @property
     def df(self) -> int | float:
@@ -326,7 +326,7 @@ class SurveyDesign:
 
         The new columns are `weight` (`final_weight` if that is taken) and `replicate_1`, `replicate_2` and so on.
         """
-        return export.with_weights(sample_of(self, None))
+        return export.with_weights(sample_of(self, None, fixed_order=True))
 
     @property
     def replicate_spec(self) -> dict[str, Any]:
@@ -370,10 +370,10 @@ def schema_of(design: SurveyDesign) -> pl.DataFrame:
     return state_of(design).frame
 
 
-def sample_of(design: SurveyDesign, columns: Iterable[str] | None) -> Sample:
-    """The sample in memory, with at least these columns (None: all)."""
+def sample_of(design: SurveyDesign, columns: Iterable[str] | None, *, fixed_order: bool = False) -> Sample:
+    """The sample in memory, with at least these columns (None: all). Rows that the user sees need a fixed order."""
     state = state_of(design)
-    return state if isinstance(state, Sample) else state.query(columns).collect()
+    return state if isinstance(state, Sample) else state.query(columns, fixed_order=fixed_order).collect()
 
 
 def population_of(design: SurveyDesign) -> Population:

@@ -9,6 +9,7 @@ import polars as pl
 
 from surveyframe.errors import SurveyError
 from surveyframe.numerics.arrays import Floats
+from surveyframe.sources.columns import as_column, is_column
 
 Values: TypeAlias = "pl.Series | Sequence[Any] | np.ndarray[Any, Any]"
 
@@ -124,22 +125,12 @@ def _show(value: Any) -> str:
     return repr(value)
 
 
-def as_column(y: Values) -> pl.Series:
-    """The true values given to `scramble`, as a Series."""
-    if isinstance(y, pl.Series):
-        return y if y.name else y.alias("y")
-    remedy = 'scramble takes a Series, list or array of true values, such as design.data["y"]'
-    if isinstance(y, (str, bytes, dict, pl.Expr, pl.DataFrame, pl.LazyFrame)) or not hasattr(y, "__len__"):
-        raise SurveyError(f"{remedy}, not a {type(y).__name__}.")
-    try:
-        return pl.Series("y", y) if isinstance(y, np.ndarray) else pl.Series("y", _plain(list(y)))
-    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
-        raise SurveyError(f"{remedy}, all of one type.") from error
-
-
-def _plain(values: list[Any]) -> list[Any]:
-    """polars takes a list's type from its first value, and would refuse [1, 2.5]."""
-    values = [value.item() if isinstance(value, np.generic) else value for value in values]
-    if any(isinstance(value, float) for value in values):
-        return [float(value) if isinstance(value, int) else value for value in values]
-    return values
+def true_values(y: Values) -> pl.Series:
+    """The values given to `scramble`, as a Series."""
+    if not (is_column(y) or isinstance(y, Sequence)) or isinstance(y, (str, bytes)):
+        raise SurveyError(
+            'scramble takes a Series, list or array of true values, such as design.data["y"], '
+            f"not a {type(y).__name__}."
+        )
+    column = as_column(y if is_column(y) else list(y))
+    return column if column.name else column.alias("y")

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from surveyframe.devices import privacy
-from surveyframe.devices.base import Device, Values, as_column, indicator_noise
+from surveyframe.devices.base import Device, Values, indicator_noise, true_values
 from surveyframe.devices.draws import read_chances
 from surveyframe.devices.trait import draw_answers, logarithms, look_up
 from surveyframe.errors import SurveyError, listing
@@ -105,7 +105,7 @@ class Misclassification(Device):
             >>> Misclassification([[0, 1], [1, 0]], ["a", "b"]).scramble(["a", "b", None]).to_list()
             ['b', 'a', None]
         """
-        said = draw_answers(self.chances, self.codes([as_column(y)]), generator(seed))
+        said = draw_answers(self.chances, self.codes([true_values(y)]), generator(seed))
         return pl.Series("z", self.levels, dtype=pl.Enum(self.levels)).gather(said)
 
     def privacy(self) -> pl.DataFrame:

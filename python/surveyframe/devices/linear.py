@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from surveyframe.devices import privacy
-from surveyframe.devices.base import Device, Rule, Values, as_column
+from surveyframe.devices.base import Device, Rule, Values, true_values
 from surveyframe.devices.draws import ONE, ZERO, Draw, Moments, read_draw, read_numbers
 from surveyframe.devices.privacy import Row
 from surveyframe.errors import SurveyError, check_number
@@ -129,7 +129,7 @@ class AmountDevice(Device):
             >>> DeviceI(a=[2], b=[100]).scramble([10, None, 30], seed=1).to_list()
             [120.0, None, 160.0]
         """
-        rng, amounts = generator(seed), read_amounts(as_column(y))
+        rng, amounts = generator(seed), read_amounts(true_values(y))
         chances = np.array([branch.chance for branch in self.branches])
         drawn = rng.choice(len(chances), len(amounts), p=chances / chances.sum())
         z = np.empty(len(amounts))

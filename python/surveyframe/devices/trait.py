@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from surveyframe.devices import privacy
-from surveyframe.devices.base import Device, Rule, Values, as_column
+from surveyframe.devices.base import Device, Rule, Values, true_values
 from surveyframe.errors import SurveyError, listing
 from surveyframe.formula.columns import is_number, numbers
 from surveyframe.numerics.arrays import Bools, Floats, Ints, Seed, generator
@@ -71,7 +71,7 @@ def draw_answers(chances: Floats, truths: Ints, rng: np.random.Generator) -> pl.
 
 def read_traits(y: Values) -> Ints:
     """True traits as 0, 1, or 2 where missing."""
-    return positions(read_whole(as_column(y), YES_OR_NO), 0, 2)
+    return positions(read_whole(true_values(y), YES_OR_NO), 0, 2)
 
 
 def logarithms(chances: Any) -> Floats:

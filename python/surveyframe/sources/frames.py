@@ -1,39 +1,77 @@
-"""The frames that users bring, as polars frames."""
+"""The frames and matrices that users bring, converted a column at a time."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from surveyframe.errors import SurveyError
-from surveyframe.formula.columns import level_name
+from surveyframe.errors import SurveyError, listing
+from surveyframe.formula.columns import is_number
 from surveyframe.formula.expressions import explained
+from surveyframe.formula.positions import LazySchema
+from surveyframe.sources.columns import as_column, is_instance
 
 
 def as_frame(data: Any, argument: str = "data") -> pl.DataFrame | pl.LazyFrame:
-    """A polars frame of the data. pandas categories and ordered Arrow dictionaries keep their order, as Enums."""
+    """A polars frame of the data. The named levels of a pandas index become its last columns."""
     if isinstance(data, (pl.DataFrame, pl.LazyFrame)):
         return data.clone()
-    library, kind = type(data).__module__.partition(".")[0], type(data).__name__
     try:
-        if library == "pandas" and kind == "DataFrame":
-            return _from_pandas(data)
-        if library == "pyarrow" and kind == "Table":
-            return _from_arrow(data)
-    except (ValueError, TypeError, pl.exceptions.PolarsError) as error:
-        raise SurveyError(
-            f"Cannot convert {argument} to polars: {error}. Give each column one name and type."
-        ) from error
-    if hasattr(data, "__arrow_c_stream__"):
-        return pl.DataFrame(data)
+        if is_instance(data, "pandas", "DataFrame"):
+            return _of_columns([*data.items(), *_named_levels(data)], argument)
+        if is_instance(data, "pyarrow", "RecordBatchReader"):
+            data = data.read_all()
+        if is_instance(data, "pyarrow", "Table", "RecordBatch"):
+            return _of_columns(list(zip(data.column_names, data.columns, strict=True)), argument)
+        if hasattr(data, "__arrow_c_stream__"):
+            return pl.DataFrame(data)
+    except pl.exceptions.PolarsError as error:
+        raise SurveyError(f"Cannot convert {argument} to polars: {error}. Leave out that column.") from error
     raise SurveyError(
-        f"{argument} must be a polars DataFrame or LazyFrame, a pandas DataFrame or an Arrow table, not {kind}."
+        f"{argument} must be a polars DataFrame or LazyFrame, a pandas DataFrame or an Arrow table, "
+        f"not {type(data).__name__}."
     )
+
+
+def _named_levels(data: Any) -> list[tuple[Any, Any]]:
+    names = data.index.names
+    wanted = [name is not None and name not in data.columns and names.count(name) == 1 for name in names]
+    return [(name, data.index.get_level_values(level)) for level, name in enumerate(names) if wanted[level]]
+
+
+def _of_columns(columns: Sequence[tuple[Any, Any]], argument: str) -> pl.DataFrame:
+    if repeated := [name for name, count in Counter(str(name) for name, _ in columns).items() if count > 1]:
+        raise SurveyError(f"{argument} has several columns named {listing(repeated)}. Give each column its own name.")
+    return pl.DataFrame({str(name): as_column(values, str(name)) for name, values in columns})
+
+
+def as_matrix(values: Any, argument: str) -> Any:
+    """A frame, array or nested list as an array of our own, with each column in one piece. The caller checks it."""
+    if is_instance(values, "pandas", "DataFrame"):
+        values = pl.DataFrame([as_column(column, str(index)) for index, (_, column) in enumerate(values.items())])
+    elif isinstance(values, pl.LazyFrame) or hasattr(values, "__arrow_c_stream__"):
+        values = collected(values, argument)
+    if isinstance(values, pl.DataFrame) and all(map(is_number, values.dtypes)):
+        return values.cast(pl.Float64).to_numpy(order="fortran")
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(np.float64).filled(np.nan)
+    try:
+        return np.array(values, order="F")
+    except ValueError as error:
+        raise SurveyError(f"The rows of {argument} differ in length. Give a matrix.") from error
 
 
 def as_mapping(value: Any) -> Any:
     """A pandas Series, such as that of value_counts(), as a dict. Anything else is left as it is."""
-    return value.to_dict() if getattr(value, "ndim", 0) == 1 and hasattr(value, "to_dict") else value
+    if not is_instance(value, "pandas", "Series"):
+        return value
+    levels = [as_column(value.index.get_level_values(level)) for level in range(value.index.nlevels)]
+    keys = list(zip(*levels, strict=True) if len(levels) > 1 else levels[0])
+    if repeated := [key for key, count in Counter(keys).items() if count > 1]:
+        raise SurveyError(f"The Series has several values for {listing(repeated)}. Give each level one number.")
+    return dict(zip(keys, as_column(value), strict=True))
 
 
 def collected(data: Any, argument: str = "data") -> pl.DataFrame:
@@ -47,27 +85,4 @@ def schema_frame(frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame):
         return frame
     with explained("the lazy frame's columns"):
-        return pl.DataFrame(schema=frame.collect_schema())
-
-
-def _from_pandas(data: Any) -> pl.DataFrame:
-    labelled = {name: column.cat for name, column in data.items() if column.dtype == "category"}
-    coded = data.copy(deep=False)
-    for name, column in labelled.items():
-        coded[name] = column.codes
-    frame = pl.from_pandas(coded)
-    return frame.with_columns(_enum(frame[str(name)], column.categories) for name, column in labelled.items())
-
-
-def _from_arrow(table: Any) -> pl.DataFrame:
-    frame, table = pl.DataFrame(table), table.unify_dictionaries()
-    ordered = [field.name for field in table.schema if getattr(field.type, "ordered", False)]
-    columns = {name: table[name].combine_chunks() for name in ordered}
-    return frame.with_columns(
-        _enum(pl.Series(name, column.indices), column.dictionary.to_pylist()) for name, column in columns.items()
-    )
-
-
-def _enum(codes: pl.Series, categories: Iterable[Any]) -> pl.Series:
-    names = [level_name(category) for category in categories]
-    return pl.Series(codes.name, names, dtype=pl.Enum(names)).gather(codes.cast(pl.Int64).replace(-1, None))
+        return LazySchema.of(frame, pl.DataFrame(schema=frame.collect_schema()))
