@@ -111,9 +111,9 @@ class Draw:
             return self
         thin = 0.1 ** np.arange(1, tails + 1) / count
         edges = np.sort(np.concatenate([np.linspace(0, 1, count + 1), thin, 1 - thin]))
-        return box(self._quantiles((edges[1:] + edges[:-1]) / 2), np.diff(edges))
+        return box(self.quantiles((edges[1:] + edges[:-1]) / 2), np.diff(edges))
 
-    def _quantiles(self, shares: Floats) -> Floats:
+    def quantiles(self, shares: Floats) -> Floats:
         if self.cards is None:
             return self.scale * self.law.ppf(shares)
         cards, chances = self.points()
