@@ -25,8 +25,8 @@ def columns(term, at):
 @pytest.mark.parametrize("term", FROM_R["columns"])
 def test_columns_are_those_of_r(term):
     want = np.array(FROM_R["columns"][term], float)
-    known = ~np.isnan(want)  # R cannot go past a boundary on which every knot lies
-    np.testing.assert_allclose(columns(term, NEW)[known], want[known], rtol=1e-9, atol=1e-10)
+    known = NEW <= (5 if "capped" in term else np.inf)  # R gives NaN past a boundary on which every knot lies
+    np.testing.assert_allclose(columns(term, NEW)[:, known], want[:, known], rtol=1e-9, atol=1e-10)
 
 
 @pytest.mark.parametrize(("count", "outer"), [(3, 0.1), (4, 0.05), (6, 0.05), (7, 0.025)])

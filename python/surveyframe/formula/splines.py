@@ -11,8 +11,8 @@ def b_splines(x: Floats, knots: Floats, low: float, high: float, degree: int, in
     """B-splines, whose outer polynomial pieces go on past the boundary."""
     sequence = _knot_sequence(knots, low, high, degree)
     # One whose knots all coincide is zero everywhere, and would leave an outer piece of no width.
-    first = np.count_nonzero(sequence == sequence[0]) - degree - 1
-    last = np.count_nonzero(sequence == sequence[-1]) - degree - 1
+    first = int(np.count_nonzero(sequence == sequence[0])) - degree - 1
+    last = int(np.count_nonzero(sequence == sequence[-1])) - degree - 1
     columns = _all_splines(sequence[first : len(sequence) - last], degree)(x).T
     return (np.pad(columns, ((first, last), (0, 0))) if first or last else columns)[not intercept :]
 
