@@ -35,6 +35,7 @@ from .errors import ConvergenceError, DesignError, FormulaError, LimitError, Sur
 from .report.charts import plot_curve, plot_estimates, plot_histogram, plot_weights
 from .report.summary import svy_summary
 from .report.tables import to_table
+from .sources.files import read_codebook, read_survey
 from .verbs.chisq import svy_chisq
 from .verbs.comparisons import svy_ranktest, svy_ttest
 from .verbs.contrast import svy_contrast
@@ -108,6 +109,8 @@ __all__ = [
     "plot_weights",
     "post_stratify",
     "rake",
+    "read_codebook",
+    "read_survey",
     "rr_cdf",
     "rr_compare",
     "rr_glm",
