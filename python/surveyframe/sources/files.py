@@ -33,7 +33,7 @@ def read_survey(
         columns: The columns to read, in this order. The default is all.
         codes: True, or a list of columns, to keep codes in place of labels. The same values are null.
         missing: Value labels that mean a missing answer, such as `["Don't know", "Refused"]`.
-        catalog: The `.sas7bcat` file with the value labels of a `.sas7bdat` file.
+        catalog: The `.sas7bcat` file with the value labels of a SAS file.
         encoding: That of the file's text, if the file states none or a wrong one.
 
     Returns:

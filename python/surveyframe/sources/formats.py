@@ -1,6 +1,5 @@
 """Opening Stata, SPSS and SAS files with pyreadstat, and refusing those that are not whole."""
 
-import mmap
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any, TypeAlias
 
 from surveyframe.errors import SurveyError, listing
 from surveyframe.interface.extras import optional
+from surveyframe.sources.truncation import stata_is_whole, transport_is_whole
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -19,8 +19,6 @@ _FORMATS = {
     ".xpt": ("read_xport", "SAS transport"),
     ".sas7bdat": ("read_sas7bdat", "SAS"),
 }
-_RECORD = 80
-_ROWS_FOLLOW = b"HEADER RECORD*******OBS"
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,8 @@ class SurveyFile:
                 f"'{file.path}' does not end in one of {listing(_FORMATS)}. "
                 "Unpack an archive first, and read CSV or Parquet with polars."
             )
-        if catalog is not None and file.ending != ".sas7bdat":
-            raise SurveyError(f"catalog= holds the labels of a .sas7bdat file, not of '{file.path}'. Leave it out.")
+        if catalog is not None and file.ending not in (".sas7bdat", ".xpt"):
+            raise SurveyError(f"catalog= holds the labels of a SAS file, not of '{file.path}'. Leave it out.")
         if not isinstance(encoding, str | None):
             raise SurveyError(f"encoding must be a name such as 'latin1', not {encoding!r}.")
         return file
@@ -51,11 +49,13 @@ class SurveyFile:
         """pyreadstat's metadata, with SPSS's declared missing values and the catalog's labels."""
         declared = {"user_missing": True} if _FORMATS[self.ending][1] == "SPSS" else {}
         _, header = self._read(metadataonly=True, disable_datetime_conversion=True, **declared)
-        if self.ending == ".xpt" and not _ends_with_a_row(self.path, sum(header.variable_storage_width.values())):
+        if self.ending == ".xpt" and not transport_is_whole(self.path, sum(header.variable_storage_width.values())):
+            raise self._cut_short()
+        if self.ending == ".dta" and not stata_is_whole(self.path):
             raise self._cut_short()
         if self.catalog is not None:
             formats = _call("read_sas7bcat", self.catalog, "SAS catalog", encoding=self.encoding)[1].value_labels
-            used = header.variable_to_label
+            used = {name: text.rstrip("0123456789.") for name, text in header.variable_to_label.items()}  # less widths
             header.variable_value_labels = {name: formats[used[name]] for name in used if used[name] in formats}
         return header
 
@@ -95,13 +95,3 @@ def _call(function: str, path: Path, kind: str, **options: Any) -> Any:
             else "It may be cut short or of another kind: download or copy it again."
         )
         raise SurveyError(f"Cannot read '{path}' as a {kind} file ({error}). {remedy}") from error
-
-
-def _ends_with_a_row(path: Path, row_length: int) -> bool:
-    """A transport file does not count its rows. It is padded with blanks to a whole record after the last."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        header = content.find(_ROWS_FOLLOW)
-        if len(content) % _RECORD or header < 0 or not row_length:
-            return False
-        left_over = (len(content) - header - _RECORD) % row_length
-        return not content[len(content) - left_over :].strip(b" ")

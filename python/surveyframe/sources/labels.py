@@ -45,7 +45,7 @@ class Variable:
         lookup = {code: position[self.value_labels[code]] for code in codes}
         lookup |= dict.fromkeys([None, *absent], len(levels))
         positions = pl.Series(list(map(lookup.__getitem__, values)), dtype=pl.UInt32)
-        return pl.Series(self.name, [*levels, None], dtype=pl.Enum(levels)).gather(positions)
+        return pl.Series(self.name, [*levels, None], dtype=pl.String).cast(pl.Enum(levels))[positions]
 
 
 def variables(header: Any) -> dict[str, Variable]:
