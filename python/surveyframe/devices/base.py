@@ -1,15 +1,18 @@
 """What every device offers, and the one rule that turns an answer into an unbiased value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from surveyframe.errors import SurveyError
-from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.sources.columns import as_column, is_column
+
+if TYPE_CHECKING:
+    from surveyframe.devices.linear import Branch
 
 Values: TypeAlias = "pl.Series | Sequence[Any] | np.ndarray[Any, Any]"
 
@@ -89,9 +92,31 @@ class Device:
     def trait_likelihoods(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
         """Each row's P(answer | y = 0) and P(answer | y = 1); NaN where the answer is missing."""
         raise SurveyError(
-            f"A logistic model needs a device for a yes/no trait, and {type(self).__name__} is not one. "
-            'Use family="gaussian".'
+            f"This needs a device for a yes/no trait that gives its `trait_likelihoods`, and {type(self).__name__} "
+            'does not. Use rr_mean, or a model with family="gaussian".'
         )
+
+    def arms(self, answers: Sequence[pl.Series]) -> Iterator[tuple["Device", Ints, Sequence[pl.Series]]]:
+        """Each arm's device, rows and answers. Only a split sample has more than one arm."""
+        yield self, np.arange(len(answers[0])), answers
+
+    def instructions(self) -> Sequence["Branch"]:
+        """What a person does to an amount, with the chance of each instruction and its cards or distributions."""
+        raise SurveyError(
+            f"The hidden distribution needs a device for amounts that lists its `instructions`, in every arm, and "
+            f"{type(self).__name__} does not. Describe it with Scrambled(), or use rr_mean."
+        )
+
+    def answer_table(self, answers: Sequence[pl.Series]) -> tuple[Floats, Ints]:
+        """P(answer | hidden state), a row for each state, and each person's column: one past the last if missing."""
+        if self.levels:
+            raise SurveyError(f"{type(self).__name__} has no `answer_table`. Describe it with Misclassification().")
+        likelihoods = np.array(self.trait_likelihoods(answers))
+        answered = ~np.isnan(likelihoods[0])
+        table, columns = np.unique(likelihoods[:, answered], axis=1, return_inverse=True)
+        codes = np.full(len(answered), table.shape[1])
+        codes[answered] = columns.ravel()
+        return table, codes
 
     def _columns(self, answers: Sequence[pl.Series]) -> Sequence[pl.Series]:
         if len(answers) != self.answers:

@@ -89,6 +89,9 @@ class Misclassification(Device):
             )
         return codes
 
+    def answer_table(self, answers: Sequence[pl.Series]) -> tuple[Floats, Ints]:
+        return self.chances, self.codes(answers)
+
     def unbias(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
         values, codes = self._inverse().T, self.codes(answers)
         return look_up(values, codes), look_up(indicator_noise(values), codes)

@@ -121,6 +121,14 @@ class AmountDevice(Device):
         (column,) = self._columns(answers)
         return self.rule.unbias(read_amounts(column), column.name)
 
+    def instructions(self) -> Sequence[Branch]:
+        if not all(draw.known for branch in self.branches for draw in branch.draws):
+            raise SurveyError(
+                f"{self!r} is known only by its moments, which do not determine the hidden distribution. "
+                "Give its cards or scipy distributions, or use rr_mean and rr_var."
+            )
+        return self.branches
+
     def scramble(self, y: Values, seed: Seed = None) -> pl.Series:
         """The answers of people whose true amounts are `y`, in a Series named `z`. A missing amount stays missing.
 

@@ -119,6 +119,9 @@ class TraitDevice(Device):
         """Each answer's column of `chances`; one past the last where it is missing."""
         return positions(self._read(answers), self.least, self.chances.shape[1])
 
+    def answer_table(self, answers: Sequence[pl.Series]) -> tuple[Floats, Ints]:
+        return self.chances, self.codes(answers)
+
     def unbias(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
         return self.rule.unbias(self._read(answers), answers[0].name)
 

@@ -63,6 +63,9 @@ class TwoBox(Device):
         first, second = self._read(answers)
         return positions(2 * first + second, 0, 4)
 
+    def answer_table(self, answers: Sequence[pl.Series]) -> tuple[Floats, Ints]:
+        return self.chances, self.codes(answers)
+
     def unbias(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
         r = self._value(*self._read(answers))
         return r, indicator_noise(r)
