@@ -26,6 +26,7 @@ nav:
   - index.md
   - tutorial.md
   - Guides:
+      - reading.md
       - designs.md
       - estimates.md
       - weighting.md

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pyreadstat
 import pytest
 
 import surveyframe as sf
@@ -15,6 +16,7 @@ RECIPES = run_page(DOCS / "recipes.md")
     ("recipe", "weight", "prefix", "count", "scale"),
     [
         ("acs_pums", "PWGTP", "PWGTP", 80, 4 / 80),
+        ("acs_pums", "PWGTP", "pwgtp", 80, 4 / 80),
         ("cps_asec", "PWWGT0", "PWWGT", 160, 4 / 160),
         ("pisa", "W_FSTUWT", "W_FSTURWT", 80, 1 / 20),
     ],
@@ -30,12 +32,45 @@ def test_replicate_recipes_follow_the_published_formula(recipe, weight, prefix, 
 @pytest.mark.parametrize(
     ("recipe", "columns"),
     [
-        ("nhanes", {"SDMVPSU": "psu", "SDMVSTRA": "region", "WTMEC2YR": "w"}),
+        ("nhanes", {"SDMVPSU": "psu", "SDMVSTRA": "region", "WTMEC2YR": "w", "SDDSRVYR": 9}),
         ("brfss", {"_PSU": "psu", "_STSTR": "region", "_LLCPWT": "w"}),
-        ("dhs", {"v021": "psu", "v022": "region", "v005": pl.col("w") * 1e6}),
         ("ess", {"cntry": pl.lit("NL"), "stratum": "region", "pspwght": "w", "pweight": 1e-4}),
     ],
 )
 def test_cluster_recipes_give_the_design(recipe, columns):
     design = RECIPES[recipe](households().with_columns(**columns))
     assert_same(sf.svy_total(design, "~income"), sf.svy_total(clustered(), "~income"))
+
+
+def test_dhs_keeps_strata_of_one_label_apart(tmp_path):
+    data = households().select("income", v021="psu", v022=pl.col("region").rank("dense"), v005=pl.col("w") * 1e6)
+    labels = {"v022": {code: "urban" if code % 2 else "rural" for code in range(1, 7)}}
+    pyreadstat.write_dta(data, tmp_path / "IR.DTA", variable_value_labels=labels)
+    assert_same(sf.svy_total(RECIPES["dhs"](tmp_path / "IR.DTA"), "~income"), sf.svy_total(clustered(), "~income"))
+
+
+def nhanes_weights(cycles):
+    frame = pl.DataFrame({"SDDSRVYR": cycles}, schema={"SDDSRVYR": pl.Float64})
+    frame = frame.with_columns(SDMVPSU=1, SDMVSTRA="SDDSRVYR", WTMEC2YR=60.0, WTMEC4YR=33.0, WTMECPRP=52.0)
+    return RECIPES["nhanes"](frame).weights.to_list()
+
+
+@pytest.mark.parametrize(
+    ("cycles", "weights"),
+    [
+        ([1], [60]),
+        ([12], [60]),
+        ([1, 2], [33, 33]),
+        ([2, 3], [30, 30]),
+        ([1, 2, 3], [33 * 2 / 3, 33 * 2 / 3, 60 / 3]),
+        ([9, 66], [60 * 2 / 5.2, 52 * 3.2 / 5.2]),
+    ],
+)
+def test_nhanes_pools_as_nchs_says(cycles, weights):
+    assert nhanes_weights(cycles) == pytest.approx(weights)
+
+
+@pytest.mark.parametrize("cycles", [[10, 12], [66, 12], [10, 66], [1, 3]])
+def test_nhanes_refuses_cycles_that_do_not_pool(cycles):
+    with pytest.raises(ValueError, match="should not be pooled"):
+        nhanes_weights(cycles)
