@@ -7,7 +7,7 @@ import argparse
 import importlib
 import sys
 
-SECTIONS = ("against_svy", "large_files", "growth", "randomized", "kernel")
+SECTIONS = ("against_svy", "large_files", "reading", "growth", "randomized", "kernel")
 
 
 def main():

@@ -22,9 +22,8 @@ def read_ids(term: Term, frame: pl.DataFrame, argument: str) -> tuple[Ints, int]
 
 
 def read_weights(term: Term, frame: pl.DataFrame) -> Floats:
-    remedy = (
-        f"If those rows are outside a subsample, pl.col({term.name!r}).fill_null(0) keeps their PSUs in the design."
-    )
+    filled = f"pl.col({term.columns[0]!r}).fill_null(0).fill_nan(0)" if len(term.columns) == 1 else "a weight of 0"
+    remedy = f"If those rows are outside a subsample, {filled} keeps their PSUs in the design."
     return _read(term, frame, "weights", remedy, "finite and not negative", 0, LARGEST)
 
 

@@ -98,7 +98,9 @@ def _of_numpy(array: Any) -> pl.Series:
 
 def _of_objects(array: Any) -> pl.Series:
     pandas = sys.modules.get("pandas")
-    items = np.where(pandas.isna(array) if pandas else array != array, None, array).tolist()
+    present = array.copy()
+    present[pandas.isna(array) if pandas else array != array] = None
+    items = present.tolist()
     kinds = set(map(type, items)) - {type(None)}
     if any(issubclass(kind, np.generic) for kind in kinds):
         items = [item.item() if isinstance(item, np.generic) else item for item in items]

@@ -56,7 +56,7 @@ def as_matrix(values: Any, argument: str) -> Any:
     if isinstance(values, pl.DataFrame) and all(map(is_number, values.dtypes)):
         return values.cast(pl.Float64).to_numpy(order="fortran")
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     try:
         return np.array(values, order="F")
     except ValueError as error:
