@@ -11,9 +11,11 @@ from surveyframe.design.sample import Sample
 from surveyframe.errors import DesignError, FormulaError, listing
 from surveyframe.formula import expressions
 from surveyframe.formula.columns import is_categorical
+from surveyframe.formula.positions import check_positions
 from surveyframe.formula.syntax import parse_formula
 from surveyframe.formula.terms import Term, columns_of, of_node, resolve_some
 from surveyframe.numerics.arrays import Bools
+from surveyframe.sources.columns import as_column, is_column
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,12 @@ def flattened(arguments: Iterable[Any]) -> list[Any]:
     """Arguments, with lists and generators of them opened as polars opens them. A list of values is one column."""
     found: list[Any] = []
     for argument in arguments:
-        if isinstance(argument, (str, bytes)) or hasattr(argument, "dtype") or not isinstance(argument, Iterable):
+        if (
+            isinstance(argument, (str, bytes))
+            or is_column(argument)
+            or hasattr(argument, "dtype")
+            or not isinstance(argument, Iterable)
+        ):
             found.append(argument)
         else:
             items = list(argument)
@@ -77,8 +84,7 @@ def as_expression(value: Any) -> pl.Expr:
             raise FormulaError(f"with_columns takes polars expressions, and not a formula such as {value!r}.")
         return pl.col(value)
     try:
-        is_column = getattr(value, "ndim", 0) == 1  # of numpy or pandas
-        return pl.lit(pl.Series(str(getattr(value, "name", None) or ""), value) if is_column else value)
+        return pl.lit(as_column(value) if is_column(value) else value)
     except (TypeError, ValueError) as error:
         raise FormulaError(
             f"A {type(value).__name__} cannot be a column. Use a polars expression or Series."
@@ -115,6 +121,7 @@ def added(frame: pl.DataFrame, exprs: Sequence[pl.Expr]) -> pl.DataFrame:
 
 def new_columns(exprs: Sequence[pl.Expr], schema: pl.DataFrame) -> tuple[NewColumns, pl.DataFrame]:
     """What a lazy design records of a `with_columns`, and its columns afterwards."""
+    check_positions(exprs, schema)
     lazy = schema.lazy()
     with expressions.explained("the new columns"):
         entries = [(e, tuple(expressions.inputs([e], schema)), tuple(lazy.select(e).collect_schema())) for e in exprs]

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from surveyframe.errors import SurveyError
+from surveyframe.formula.unordered import in_level_order
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.groups import compact, cross, fits_table
 
@@ -110,6 +111,14 @@ class Coded:
 
 def encode(column: pl.Series) -> Coded:
     """Code a column. An Enum keeps its order and its unused levels; NaN is missing."""
+    coded = _encode(in_level_order(column.alias("")))  # polars would take a name such as ^g$ for a pattern
+    if coded is None:
+        kind = column.dtype.base_type()
+        raise SurveyError(f"{column.name!r} holds {kind} values, which cannot label groups. Recode it.")
+    return Coded(coded.codes, coded.labels.alias(column.name))
+
+
+def _encode(column: pl.Series) -> Coded | None:
     dtype = column.dtype
     if isinstance(dtype, pl.Enum):
         labels = dtype.categories.cast(dtype).alias(column.name)
@@ -121,7 +130,7 @@ def encode(column: pl.Series) -> Coded:
         labels = coded.labels.cat.to(dtype).alias(column.name)
         return _sorted(coded.codes, labels)
     if dtype.is_nested() or isinstance(dtype, pl.Object):
-        raise SurveyError(f"{column.name!r} holds {dtype.base_type()} values, which cannot label groups. Recode it.")
+        return None
     if isinstance(dtype, pl.Null):
         return Coded(np.zeros(len(column), dtype=np.intp), column.head(1))
     return _encode_values(column.fill_nan(None) if dtype.is_float() else column)

@@ -15,6 +15,7 @@ from surveyframe.formula import expressions, syntax
 from surveyframe.formula.arguments import bind, constant, constants, flag
 from surveyframe.formula.columns import Coded, combine, encode, is_categorical, level_names, numbers
 from surveyframe.formula.functions import Compiler
+from surveyframe.formula.positions import check_positions
 from surveyframe.formula.syntax import Call, Chain, Constant, Name, Node
 from surveyframe.numerics.arrays import Floats
 
@@ -250,6 +251,7 @@ def is_term_algebra(node: Node) -> bool:
 
 
 def _of_expression(expr: pl.Expr, frame: pl.DataFrame) -> list[Term]:
+    check_positions([expr], frame)
     columns = tuple(expressions.inputs([expr], frame))
     if expr.meta.is_column_selection():
         return [_of_column(name, frame) for name in columns]
