@@ -186,3 +186,12 @@ def test_without_the_extra_the_error_has_the_command(tmp_path, monkeypatch):
     (path := tmp_path / "a.dta").touch()
     with pytest.raises(SurveyError, match=r'pip install ".\[read\]"'):
         read_survey(path)
+
+
+@pytest.mark.parametrize("last", [2.0, 3.0, 2.5, 0.0, 10.0])
+def test_the_last_of_many_rows_can_decide(tmp_path, last):
+    codes = [1.0, None, 9.0, 2.0] * 200 + [last]
+    labels = {"q": {1: "Yes", 2: "No", 9: "Refused"}}
+    pyreadstat.write_sav(pl.DataFrame({"q": codes}), path := tmp_path / "a.sav", variable_value_labels=labels)
+    wanted = ["Yes", None, None, "No"] * 200 + ["No"] if last == 2 else [1, None, None, 2] * 200 + [last]
+    assert read_survey(path, missing=["Refused"])["q"].to_list() == wanted

@@ -6,9 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from surveyframe.errors import SurveyError, listing
+
+# Looking up this many values one by one costs little, and soon shows a column that is only partly labelled.
+_FEW_ROWS = 100
+_LARGEST_CODE_IN_TABLE = 100_000
 
 
 @dataclass(frozen=True)
@@ -26,13 +31,14 @@ class Variable:
         """An Enum if every value has a label, and otherwise the values. Those with a `missing` label are null."""
         absent = {code for code, label in self.value_labels.items() if label in missing}
         codes = sorted(code for code in self.value_labels if code not in absent and not self._is_missing(code))
-        if codes and not keep_codes:
+        first = next((value for value in values if value is not None), 0)
+        is_date = not isinstance(first, (str, int, float))
+        if codes and not keep_codes and not is_date:
             with suppress(KeyError):  # a value without a label
                 return self._labelled(values, codes, absent)
         if absent:
             values = [None if value in absent else value for value in values]
-        first = next((value for value in values if value is not None), 0)
-        return pl.Series(self.name, values, dtype=self.dtype if isinstance(first, (str, int, float)) else None)
+        return pl.Series(self.name, values, dtype=None if is_date else self.dtype)
 
     def _is_missing(self, code: Any) -> bool:
         if isinstance(code, str) != (self.dtype is pl.String) or code != code:
@@ -44,8 +50,28 @@ class Variable:
         position = {level: index for index, level in enumerate(levels)}
         lookup = {code: position[self.value_labels[code]] for code in codes}
         lookup |= dict.fromkeys([None, *absent], len(levels))
-        positions = pl.Series(list(map(lookup.__getitem__, values)), dtype=pl.UInt32)
-        return pl.Series(self.name, [*levels, None], dtype=pl.String).cast(pl.Enum(levels))[positions]
+        return pl.Series(self.name, [*levels, None], dtype=pl.String).cast(pl.Enum(levels))[_looked_up(values, lookup)]
+
+
+def _looked_up(values: list[Any], lookup: Mapping[Any, int]) -> pl.Series:
+    """`lookup[value]` for each value. Small whole codes go through a table, which is twice as quick."""
+    first = [lookup[value] for value in values[:_FEW_ROWS]]
+    codes = [code for code in lookup if isinstance(code, (int, float))]
+    small = (code % 1 == 0 and abs(code) <= _LARGEST_CODE_IN_TABLE for code in codes)
+    if len(values) <= _FEW_ROWS or not codes or not all(small):
+        return pl.Series(first + [lookup[value] for value in values[_FEW_ROWS:]], dtype=pl.UInt32)
+    least, missing_slot = min(codes), int(max(codes) - min(codes)) + 1
+    table = np.full(missing_slot + 1, -1, dtype=np.int32)
+    table[[*(int(code - least) for code in codes), missing_slot]] = [lookup[code] for code in (*codes, None)]
+    offsets = pl.Series(values, dtype=pl.Float64).to_numpy() - least
+    if np.fmin.reduce(offsets) < 0 or np.fmax.reduce(offsets) >= missing_slot:
+        raise KeyError
+    np.fmin(offsets, missing_slot, out=offsets)  # NaN alone is changed
+    slots = offsets.astype(np.intp)
+    positions = table.take(slots)
+    if positions.min() < 0 or (slots != offsets).any():
+        raise KeyError
+    return pl.Series(positions.view(np.uint32))
 
 
 def variables(header: Any) -> dict[str, Variable]:
