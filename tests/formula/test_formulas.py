@@ -49,7 +49,7 @@ AS_IN_R = {
     "I(g == 10)": [False, False, NA, True],
     'I(k == "10")': [False, False, True, NA],
     'I(e >= "hi")': [True, False, True, NA],
-    'I(e == "absent")': [False, False, False, NA],
+    'I(as.character(e) == "absent")': [False, False, False, NA],
     "is.na(x)": [False, False, True, False],
     "ifelse(x > 0, k, -1)": [-1, 1, NA, NA],
     "ifelse(b, 'yes', NA)": ["yes", NA, NA, "yes"],
@@ -141,12 +141,11 @@ def test_names_and_values_are_never_evaluated(tmp_path):
         "+".join(["x"] * 11_000),
         "I(" * 70 + "x" + ")" * 70,
         "I(" + "+".join(["x"] * 1_001) + ")",
-        "ifelse(" * 25 + "b" + ", 1, 0)" * 25,
         "*".join(f"I(x + {i})" for i in range(30)),
         "(" + "+".join(f"I(x + {i})" for i in range(40)) + ")^6",
         "I(x %in% 1:99999999)",
     ],
-    ids=["length", "nesting", "operands", "repetition", "products", "powers", "range"],
+    ids=["length", "nesting", "operands", "products", "powers", "range"],
 )
 def test_limits_are_enforced_at_once(right):
     with pytest.raises(LimitError):

@@ -11,6 +11,7 @@ from surveyframe.design.sample import Sample
 from surveyframe.errors import DesignError, FormulaError, listing
 from surveyframe.formula import expressions
 from surveyframe.formula.columns import is_categorical
+from surveyframe.formula.levels import as_names
 from surveyframe.formula.positions import check_positions
 from surveyframe.formula.syntax import parse_formula
 from surveyframe.formula.terms import Term, columns_of, of_node, resolve_some
@@ -41,7 +42,8 @@ class Condition:
         for series in (term.series(frame) for term in self.terms):
             if not isinstance(series.dtype, (pl.Boolean, pl.Null)):
                 raise FormulaError(f"filter needs conditions, and {series.name!r} holds {series.dtype}. Compare it.")
-            keep &= (series.cast(pl.Boolean).fill_null(False) if series.null_count() else series.cast(bool)).to_numpy()
+            holds = series.alias("").cast(pl.Boolean)
+            keep &= (holds.fill_null(False) if holds.null_count() else holds).to_numpy()
         return keep
 
     def _narrow(self, sample: Sample) -> Sample:
@@ -50,12 +52,18 @@ class Condition:
 
 def condition(predicates: Iterable[Any], constraints: Mapping[str, Any], schema: pl.DataFrame) -> Condition:
     terms = []
-    for spec in (*flattened(predicates), *(pl.col(name) == value for name, value in constraints.items())):
+    for spec in (*flattened(predicates), *(_named(name, schema) == value for name, value in constraints.items())):
         if isinstance(spec, str) and spec.lstrip().startswith("~") and spec not in schema:
             terms.append(of_node(parse_formula(spec).right, schema))  # one condition, and no sum of terms
         else:
             terms += resolve_some(as_expression(spec) if not isinstance(spec, str) else spec, schema, "filter")
     return Condition(terms)
+
+
+def _named(name: str, schema: pl.DataFrame) -> pl.Expr:
+    """The column, even if polars would take its name for a pattern."""
+    expr = pl.col(expressions.column(schema, name).name)
+    return expr if expr.meta.is_column() else pl.selectors.by_name(name).as_expr()
 
 
 def flattened(arguments: Iterable[Any]) -> list[Any]:
@@ -114,7 +122,7 @@ class NewColumns:
 
 
 def added(frame: pl.DataFrame, exprs: Sequence[pl.Expr]) -> pl.DataFrame:
-    columns = [series for expr in exprs for series in expressions.evaluate(frame, expr, widen=expressions.as_stored)]
+    columns = [series for expr in exprs for series in expressions.evaluate(frame, expr)]
     with expressions.explained("the new columns"):
         return frame.with_columns(columns)
 
@@ -122,10 +130,14 @@ def added(frame: pl.DataFrame, exprs: Sequence[pl.Expr]) -> pl.DataFrame:
 def new_columns(exprs: Sequence[pl.Expr], schema: pl.DataFrame) -> tuple[NewColumns, pl.DataFrame]:
     """What a lazy design records of a `with_columns`, and its columns afterwards."""
     check_positions(exprs, schema)
-    lazy = schema.lazy()
+    reads = [tuple(expressions.inputs([expr], schema)) for expr in exprs]
     with expressions.explained("the new columns"):
-        entries = [(e, tuple(expressions.inputs([e], schema)), tuple(lazy.select(e).collect_schema())) for e in exprs]
-        return NewColumns(entries), pl.DataFrame(schema=lazy.with_columns(exprs).collect_schema())
+        after = schema.lazy().with_columns(exprs).collect_schema()
+        writes = [schema.lazy().select(expr).collect_schema() for expr in exprs]
+    if not schema.height:  # an eager design needs no types, and gets them by computing the columns
+        for expr in exprs:
+            after.update(expressions.schema_after(schema, expr))
+    return NewColumns(list(zip(exprs, reads, map(tuple, writes), strict=True))), pl.DataFrame(schema=after)
 
 
 @dataclass(frozen=True)
@@ -175,10 +187,21 @@ def lookup(other: pl.DataFrame, on: Any, how: str, suffix: str, schema: pl.DataF
 
 def _comparable(left: pl.Series, right: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Join keys of one type, so that 1.0 matches 1 and an Enum matches text."""
+    left, right = left.alias(""), right.alias("")
     if is_categorical(left.dtype) and is_categorical(right.dtype):
-        return left.cast(pl.String), right.cast(pl.String)
-    if left.dtype.is_numeric() and right.dtype.is_numeric():
-        if left.dtype.is_integer() and right.dtype.is_integer():
-            return left.cast(pl.Int128), right.cast(pl.Int128)
-        return left.cast(pl.Float64).fill_nan(None), right.cast(pl.Float64).fill_nan(None)
-    return left, right
+        return as_names(left), as_names(right)
+    if not (left.dtype.is_numeric() and right.dtype.is_numeric()):
+        return left, right
+    whole_left, whole_right = _as_integers(left), _as_integers(right)
+    if whole_left is None or whole_right is None:
+        return as_names(left), as_names(right)
+    return whole_left, whole_right
+
+
+def _as_integers(keys: pl.Series) -> pl.Series | None:
+    """None unless every key is whole. As floats, neighbouring 18-digit ids would be equal."""
+    if keys.dtype.is_integer():
+        return keys.cast(pl.Int128)
+    keys = keys.fill_nan(None) if keys.dtype.is_float() else keys
+    whole = keys.cast(pl.Int128, strict=False)
+    return whole if whole.cast(keys.dtype, strict=False).equals(keys) else None

@@ -76,6 +76,8 @@ def _placeholders(node: Node, variables: dict[Node, str]) -> tuple[str, int]:
     if isinstance(node, Call):
         if node.function == "(" and _sets_intercept(node.arguments[0]):
             raise FormulaError(f"In {node.text!r}, move the 0 or 1 out of the parentheses.")
+        if node.function == "-" and _has_offset(node):
+            raise _subtracted_offset(node)
         inner, count = _placeholders(node.arguments[0], variables)
         return (f"({inner})" if node.function == "(" else f"{node.function} {inner}"), count
     assert isinstance(node, Chain)
@@ -94,6 +96,8 @@ def _placeholders(node: Node, variables: dict[Node, str]) -> tuple[str, int]:
         elif symbol in ("%%", "%/%") or (symbol not in "+-" and _has_constant(node)):
             raise FormulaError(f"{node.text!r} is not an operation on terms. For arithmetic, write I({node.text}).")
         else:
+            if symbol == "-" and _has_offset(operand):
+                raise _subtracted_offset(node)
             other, others = _placeholders(operand, variables)
             if symbol == "%in%":  # formulaic's would add the outer term
                 if others > 1:
@@ -112,6 +116,14 @@ def _sets_intercept(node: Node) -> bool:
         and not (isinstance(node, Chain) and "^" in node.operators)
         and any(map(_sets_intercept, syntax.children(node)))
     )
+
+
+def _has_offset(node: Node) -> bool:
+    return (isinstance(node, Call) and node.function == "offset") or any(map(_has_offset, syntax.children(node)))
+
+
+def _subtracted_offset(node: Node) -> FormulaError:
+    return FormulaError(f"In {node.text!r}, R adds the offset despite the minus. Write + offset(z) or + offset(-z).")
 
 
 def _has_constant(chain: Chain) -> bool:

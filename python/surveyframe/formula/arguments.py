@@ -36,10 +36,10 @@ def constants(node: Node) -> list[Any]:
         first, last = (constant(end, float) for end in node.operands)
         return _sequence(first, last, 1 if last >= first else -1, node)
     if isinstance(node, Call) and node.function == "seq":
-        given = bind(node, "from", "to", "by")
-        return _sequence(
-            constant(given["from"], float), constant(given["to"], float), constant(given["by"], float), node
-        )
+        given = bind(node, "from", "to", optional=["by"])
+        first, last = constant(given["from"], float), constant(given["to"], float)
+        step = constant(given["by"], float) if "by" in given else 1 if last >= first else -1
+        return _sequence(first, last, step, node)
     if isinstance(node, Call) and node.function == "-":
         values = constants(node.arguments[0])
         if all(isinstance(value, (int, float)) for value in values):
@@ -87,7 +87,8 @@ def _sequence(first: float, last: float, step: float, node: Node) -> list[float]
     if not steps >= 0:
         raise FormulaError(f"{node.text!r} never reaches its end. Check the step.")
     _check_length(steps, node)
-    return [first + step * index for index in range(int(steps + 1e-10) + 1)]
+    not_past = min if step > 0 else max
+    return [not_past(first + step * index, last) for index in range(int(steps + 1e-10) + 1)]
 
 
 def _check_length(length: float, node: Node) -> None:

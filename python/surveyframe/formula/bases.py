@@ -10,6 +10,7 @@ import numpy as np
 from surveyframe.errors import FormulaError
 from surveyframe.formula import splines
 from surveyframe.formula.arguments import bind, constant, constants, flag, scaling
+from surveyframe.formula.arithmetic import center_and_scale
 from surveyframe.formula.syntax import Call, Node
 from surveyframe.numerics.arrays import Floats
 
@@ -111,8 +112,7 @@ def _scale(call: Call) -> Basis:
 
     def learn(x: Floats) -> Expansion:
         _check_varies(x, call)
-        middle = x.mean() if center is None else center
-        unit = np.sqrt(np.square(x - middle).sum() / (len(x) - 1)) if scale is None else scale
+        middle, unit = center_and_scale(x, center, scale)
         return lambda values: ((values - middle) / unit)[None]
 
     return Basis(inner, learn, numbered=False)

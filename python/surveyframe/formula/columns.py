@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from surveyframe.numerics.groups import compact, cross, fits_table
 # Below this many rows a polars query costs more to start than it saves.
 _PARALLEL_ROWS = 50_000
 _FEW_LABELS = 200
-_EXACT_INTEGERS = 2**53
+#: Floats hold every integer below this.
+EXACT_INTEGERS = 2**53
 #: The variance of a variance takes fourth powers, which must not overflow.
 LARGEST = 1e50
 
@@ -34,18 +36,46 @@ def numbers(column: pl.Series) -> Floats:
     dtype = column.dtype
     if not isinstance(dtype, pl.Float64):
         if not is_number(dtype):
-            raise SurveyError(
-                f"{column.name!r} holds {dtype.base_type()} values where numbers are needed. "
-                f"If they are numbers, convert them with pl.col({column.name!r}).cast(pl.Float64)."
-            )
+            raise _not_numbers(column)
         column = column.cast(pl.Float64)
     if column.null_count() and len(column) > _PARALLEL_ROWS:
-        column = column.fill_null(math.nan)  # several times faster than letting to_numpy do it
+        column = column.alias("").fill_null(math.nan)  # several times faster than letting to_numpy do it
     return column.to_numpy()
 
 
+def _not_numbers(column: pl.Series) -> SurveyError:
+    start = f"{column.name!r} holds {column.dtype.base_type()} values where numbers are needed."
+    if not is_categorical(column.dtype):
+        return SurveyError(f"{start} Make numbers of them with a polars expression.")
+    text = "" if isinstance(column.dtype, pl.String) else ".cast(pl.String)"
+    return SurveyError(
+        f"{start} If they are numbers, convert them with pl.col({column.name!r}){text}.cast(pl.Float64, strict=False), "
+        "in which any other is missing."
+    )
+
+
+def at_precision(thresholds: Any, dtype: pl.DataType) -> Floats:
+    """Thresholds as a column of this type would hold them, so that a Float32 0.3 is at 0.3 and not above it."""
+    exact = np.asarray(thresholds, dtype=np.float64)
+    if not isinstance(dtype, pl.Float32):
+        return exact
+    with np.errstate(over="ignore"):
+        return exact.astype(np.float32).astype(np.float64)
+
+
+def as_decimals(column: pl.Series) -> pl.Series:
+    """A Float32 column as the decimals that it prints as: 0.1, and not 0.10000000149. Any other stays as it is."""
+    if not isinstance(column.dtype, pl.Float32):
+        return column
+    column, exact = column.alias(""), column.alias("").cast(pl.Float64)
+    is_whole = column == column.floor()
+    return (
+        exact if is_whole.all() else exact.zip_with(is_whole.fill_null(True), column.cast(pl.String).cast(pl.Float64))
+    )
+
+
 def missing_count(column: pl.Series) -> int:
-    return column.null_count() + (int(column.is_nan().sum()) if column.dtype.is_float() else 0)
+    return column.null_count() + (int(column.alias("").is_nan().sum()) if column.dtype.is_float() else 0)
 
 
 def gaps(values: Floats, name: str) -> Bools | None:
@@ -62,23 +92,27 @@ def gaps(values: Floats, name: str) -> Bools | None:
 
 
 def level_name(value: Any) -> str:
-    """A value as the name of a level. A whole float is named like that integer."""
+    """A value as the name of a level. Equal numbers have one name, whatever their types.
+
+    As in R, a fraction is named by 15 significant digits, so that 0.1 + 0.2 is the level 0.3.
+    """
     if isinstance(value, (bool, np.bool_)):
         return str(bool(value)).lower()
-    if isinstance(value, float) and value.is_integer() and abs(value) < _EXACT_INTEGERS:
+    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
         return str(int(value))
-    return str(value)
+    if not isinstance(value, (float, np.floating, Decimal)):
+        return str(value)
+    number = float(value)
+    if not number.is_integer():
+        number = float(str(value) if isinstance(value, np.float32) else f"{number:.15g}")
+    return str(int(number)) if number.is_integer() and abs(number) < EXACT_INTEGERS else str(number)
 
 
 def level_names(labels: pl.Series) -> pl.Series:
     """`level_name` for a whole column; nulls stay null."""
     if is_categorical(labels.dtype) or labels.dtype.is_integer():
         return labels.cast(pl.String)
-    if isinstance(labels.dtype, pl.Float32):
-        labels = labels.cast(pl.String).cast(pl.Float64)  # so that 0.1 is not named 0.10000000149
-    elif labels.dtype.is_decimal():
-        labels = labels.cast(pl.Float64)
-    return pl.Series(labels.name, [None if v is None else level_name(v) for v in labels], dtype=pl.String)
+    return pl.Series(labels.name, [None if v is None else level_name(v) for v in as_decimals(labels)], dtype=pl.String)
 
 
 @dataclass(frozen=True)
@@ -138,7 +172,7 @@ def _encode(column: pl.Series) -> Coded | None:
 
 def id_codes(column: pl.Series) -> tuple[Ints, int]:
     """Codes in sorted order, perhaps with gaps, and a bound on them. Cheaper than `encode`, which finds the labels."""
-    whole = _whole_numbers(column)
+    whole = _whole_numbers(column.alias(""))
     if whole is not None and fits_table(whole[2], len(column)):
         return whole[0], whole[2]
     coded = encode(column)
@@ -154,7 +188,20 @@ def _encode_values(column: pl.Series) -> Coded:
         return _with_missing(codes, labels, column)
     labels = column.drop_nulls().unique().sort()
     ranks = column.rank("dense").fill_null(len(labels) + 1)
-    return _with_missing(ranks.to_numpy().astype(np.intp) - 1, labels, column)
+    coded = _with_missing(ranks.to_numpy().astype(np.intp) - 1, labels, column)
+    return _merged(coded) if isinstance(column.dtype, pl.Float64) else coded
+
+
+def _merged(coded: Coded) -> Coded:
+    """Floats that differ only by rounding have one name, and are one level."""
+    values = coded.labels.to_numpy()
+    close = np.flatnonzero(np.isclose(values[1:], values[:-1], rtol=2e-14, atol=0)) + 1
+    repeats = [at for at in close if level_name(values[at]) == level_name(values[at - 1])]
+    if not repeats:
+        return coded
+    is_first = np.ones(coded.size, dtype=np.bool_)
+    is_first[repeats] = False
+    return Coded((np.cumsum(is_first) - 1)[coded.codes], coded.labels.filter(is_first))
 
 
 def _whole_numbers(column: pl.Series) -> tuple[Ints, int, int] | None:
@@ -164,7 +211,7 @@ def _whole_numbers(column: pl.Series) -> tuple[Ints, int, int] | None:
         return None
     low: Any = column.min()
     high: Any = column.max()
-    if low is None or not -_EXACT_INTEGERS < low <= high < _EXACT_INTEGERS:
+    if low is None or not -EXACT_INTEGERS < low <= high < EXACT_INTEGERS:
         return None
     integers = column.cast(pl.Int64)
     if dtype.is_float() and not (integers.cast(dtype) == column).all():

@@ -2,13 +2,35 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import polars as pl
 
 from surveyframe.errors import FormulaError, listing
-from surveyframe.formula import nan
+from surveyframe.formula.levels import loosely
+from surveyframe.formula.safeguards import guarded
+from surveyframe.numerics.arrays import Ints
+
+
+class SomeRows(pl.DataFrame):
+    """A frame's rows less those of zero weight. A window, such as a median or a sum by household, still sees all."""
+
+    whole: pl.DataFrame | None = None
+    positions: Ints
+
+    @classmethod
+    def of(cls, whole: pl.DataFrame, positions: Ints) -> "SomeRows":
+        part = cls(whole[positions])
+        part.whole, part.positions = whole, positions
+        return part
+
+
+def in_context(frame: pl.DataFrame, *, by_row: bool) -> tuple[pl.DataFrame, Ints | None]:
+    """The frame to compute a term on, and the rows of the result that are wanted (None: all)."""
+    if by_row or not isinstance(frame, SomeRows) or frame.whole is None:
+        return frame, None
+    return frame.whole, frame.positions
 
 
 @contextmanager
@@ -24,11 +46,24 @@ def column(frame: pl.DataFrame, name: str, where: str = "the data") -> pl.Series
     try:
         return frame.get_column(name)
     except (pl.exceptions.ColumnNotFoundError, UnicodeError):
-        close = difflib.get_close_matches(name[:100], frame.columns, n=3)
-        hint = f"Did you mean {listing(close)}?" if close else f"The columns are {listing(frame.columns)}."
+        hint = _hint(name, frame.columns)
         if re.search(r"[+(<>=]", name):
             hint = f"A string without ~ is one column's name; a formula starts with ~. {hint}"
         raise FormulaError(f"There is no column {name[:200]!r} in {where}. {hint}") from None
+
+
+def _hint(name: str, names: Sequence[str]) -> str:
+    if alike := [other for other in names if loosely(other) == loosely(name)]:
+        return f"Did you mean {listing(alike)}? It differs only in case, outer spaces or Unicode form."
+    by_loose_name = {loosely(other): other for other in names}
+    close = [by_loose_name[match] for match in difflib.get_close_matches(loosely(name[:100]), by_loose_name, n=3)]
+    return f"Did you mean {listing(close)}?" if close else f"The columns are {listing(names)}."
+
+
+def described(expr: pl.Expr) -> str:
+    """For messages."""
+    name = expr.meta.output_name(raise_if_undetermined=False)
+    return "the expression" if name is None else f"the expression for {name[:200]!r}"
 
 
 def inputs(exprs: Iterable[pl.Expr], frame: pl.DataFrame) -> list[str]:
@@ -38,60 +73,38 @@ def inputs(exprs: Iterable[pl.Expr], frame: pl.DataFrame) -> list[str]:
         if not expr.meta.has_multiple_outputs():
             names += [column(frame, name).name for name in expr.meta.root_names()]
         elif expr.meta.is_column_selection():
-            with explained(str(expr)):
+            with explained(described(expr)):
                 names += frame.clear().select(expr).columns
         else:
             names += frame.columns  # polars does not tell which columns a selector inside an expression picks
     return list(dict.fromkeys(names))
 
 
-def evaluate(frame: pl.DataFrame, expr: pl.Expr, *, widen: Callable[[pl.DataType], pl.DataType | None]) -> pl.DataFrame:
-    """The expression's columns, as long as the frame. NaN is null to it, except where it asks about NaN."""
-    text = str(expr)
-    prepared, keep_nan = [], inputs(nan.asked_about(expr, text), frame)
-    for name in inputs([expr], frame):
-        original = series = frame.get_column(name)
-        if series.dtype.is_float() and name not in keep_nan and _has_nan(series):
-            series = series.fill_nan(None)
-        if (wider := widen(series.dtype)) is not None:
-            series = series.cast(wider)
-        if series is not original:
-            prepared.append(series)
-    with explained(text[:200]):
-        frame = frame.with_columns(prepared) if prepared else frame
-        return full_length(frame.select(nan.with_missing_comparisons(expr, text, frame)), frame.height, text)
+def evaluate(frame: pl.DataFrame, expr: pl.Expr) -> list[pl.Series]:
+    """The expression's columns, as long as the frame."""
+    with explained(described(expr)):
+        safe, prepared = guarded(expr, frame)
+        return [full_length(series, frame.height) for series in prepared.select(safe)]
 
 
-def full_length(result: pl.DataFrame, height: int, text: str) -> pl.DataFrame:
-    if result.height == height or not result.width:
-        return result
-    if result.height != 1:
-        raise FormulaError(f"{text[:200]} gives {result.height} values for {height} rows. It must give one a row.")
-    return pl.DataFrame([series.new_from_index(0, height) for series in result])
+def schema_after(frame: pl.DataFrame, expr: pl.Expr) -> pl.Schema:
+    """The names and types of the columns that `evaluate` gives."""
+    with explained(described(expr)):
+        safe, prepared = guarded(expr, frame)
+        return prepared.lazy().select(safe).collect_schema()
 
 
-def _has_nan(series: pl.Series) -> bool:
-    total = series.sum()
-    return bool(total != total)
-
-
-def as_stored(dtype: pl.DataType) -> None:
-    return None
-
-
-def wide_integers(dtype: pl.DataType) -> pl.DataType | None:
-    narrow = (pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32)
-    return pl.Int64() if isinstance(dtype, narrow) else None
-
-
-def wide_numbers(dtype: pl.DataType) -> pl.DataType | None:
-    return pl.Float64() if isinstance(dtype, (pl.Float32, pl.Decimal)) else wide_integers(dtype)
-
-
-def widest(dtype: pl.DataType) -> pl.DataType | None:
-    return pl.Int128() if dtype.is_integer() else wide_numbers(dtype)
+def full_length(series: pl.Series, height: int) -> pl.Series:
+    if len(series) == height:
+        return series
+    if len(series) != 1:
+        raise FormulaError(f"{series.name!r} has {len(series)} values for {height} rows. It must have one a row.")
+    return series.new_from_index(0, height)
 
 
 def by_row(exprs: Sequence[pl.Expr]) -> bool:
-    """Whether the expressions can be computed a batch of rows at a time. polars cannot say for a selector."""
-    return all(not expr.meta.has_multiple_outputs() and expr.meta.is_row_separable() for expr in exprs)
+    """Whether the expressions can be computed a batch of rows at a time."""
+    try:
+        return all(expr.meta.is_row_separable() for expr in exprs)
+    except pl.exceptions.PolarsError:  # polars cannot say for a selector or a Python function
+        return False

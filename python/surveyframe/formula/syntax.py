@@ -72,7 +72,15 @@ _PRECEDENCE = {
     **{"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, "%in%": 7, "%%": 7, "%/%": 7, ":": 8, "^": _POWER},
     **dict.fromkeys(COMPARISONS, _COMPARISON),
 }
-_CONSTANTS = {"TRUE": True, "FALSE": False, "NA": None, "NaN": None, "NA_real_": None, "Inf": float("inf")}
+_CONSTANTS = {
+    "TRUE": True,
+    "FALSE": False,
+    "NA": None,
+    "NaN": None,
+    "NA_real_": None,
+    "NA_integer_": None,
+    "Inf": float("inf"),
+}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", **{mark: mark for mark in "\\`'\""}}
 
 
@@ -140,6 +148,8 @@ class _Parser:
             match = _TOKEN.match(self.text, start)
             if match is None or match.lastgroup is None:
                 raise self._error(start, f"{self.text[start]!r} is not understood")
+            if self.text.startswith("<-", start):
+                raise self._error(start, "R reads <- as an assignment; to compare, put a space after the <")
             if match.lastgroup != "space":
                 yield _Token(match.lastgroup, "^" if match[0] == "**" else match[0], start)
             start = match.end()

@@ -1,7 +1,6 @@
 """Terms: what a one-sided formula, a name, an expression or a list of those stands for."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -11,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from surveyframe.errors import FormulaError, listing
-from surveyframe.formula import expressions, syntax
+from surveyframe.formula import expressions, levels, syntax, values
 from surveyframe.formula.arguments import bind, constant, constants, flag
 from surveyframe.formula.columns import Coded, combine, encode, is_categorical, level_names, numbers
-from surveyframe.formula.functions import Compiler
+from surveyframe.formula.functions import Interpreter
 from surveyframe.formula.positions import check_positions
 from surveyframe.formula.syntax import Call, Chain, Constant, Name, Node
 from surveyframe.numerics.arrays import Floats
@@ -23,8 +22,6 @@ Terms: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr]
 
 # An interaction with more combinations than this lists only those that occur.
 _LISTED_COMBINATIONS = 100_000
-# Operations on which even 64-bit integers wrap around.
-_OVERFLOWS = re.compile(r"\) [-*] \(|\.pow\(")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +59,10 @@ class Term:
 
 
 @dataclass(frozen=True, eq=False)
-class _Compiled(Term):
-    expr: pl.Expr
+class _Computed(Term):
+    """A term in R's syntax."""
+
+    node: Node
     #: As R's factor() does.
     drops_unused: bool
 
@@ -72,29 +71,34 @@ class _Compiled(Term):
         return coded.used() if self.drops_unused else coded
 
     def series(self, frame: pl.DataFrame) -> pl.Series:
-        inputs = pl.DataFrame([frame.get_column(name).alias(str(index)) for index, name in enumerate(self.columns)])
+        whole, rows = expressions.in_context(frame, by_row=self.by_row)
+        series = expressions.full_length(self._value(whole).series, whole.height).alias(self.name)
+        return series if rows is None else series.gather(rows)
+
+    def numbers(self, frame: pl.DataFrame) -> Floats:
+        if self.categorical or not self.by_row or not self.columns:
+            return super().numbers(frame)
+        return values.number(self._value(frame))
+
+    def _value(self, frame: pl.DataFrame) -> values.Value:
         with expressions.explained(repr(self.name)):
-            result = inputs.select(self.expr)
-        return expressions.full_length(result, frame.height, self.name).to_series().alias(self.name)
+            return Interpreter(frame).run(self.node)
 
 
 class _Outputs:
     """A user's expression, evaluated once however many columns it gives."""
 
-    def __init__(self, expr: pl.Expr, frame: pl.DataFrame) -> None:
-        self.expr = expr
-        self.last: tuple[pl.DataFrame, Any, pl.DataFrame] | None = None
-        with expressions.explained(str(expr)[:200]):
-            self.schema = frame.lazy().select(expr).collect_schema()
-        # Arithmetic is Float64, but a Float32 column must still equal the literal that it was made from.
-        arithmetic = all(dtype.is_numeric() for dtype in self.schema.values())
-        self.widen = expressions.wide_numbers if arithmetic else expressions.wide_integers
-        self.widen_for_numbers = expressions.widest if arithmetic and _OVERFLOWS.search(str(expr)) else self.widen
+    def __init__(self, expr: pl.Expr) -> None:
+        self.expr, self.by_row = expr, expressions.by_row([expr])
+        self.last: tuple[pl.DataFrame, dict[str, pl.Series]] | None = None
 
-    def of(self, frame: pl.DataFrame, widen: Any) -> pl.DataFrame:
-        if self.last is None or self.last[0] is not frame or self.last[1] is not widen:
-            self.last = frame, widen, expressions.evaluate(frame, self.expr, widen=widen)
-        return self.last[2]
+    def of(self, frame: pl.DataFrame) -> dict[str, pl.Series]:
+        last = self.last
+        if last is None or last[0] is not frame:
+            whole, rows = expressions.in_context(frame, by_row=self.by_row)
+            columns = expressions.evaluate(whole, self.expr)
+            last = self.last = frame, {series.name: series if rows is None else series[rows] for series in columns}
+        return last[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +106,7 @@ class _Output(Term):
     outputs: _Outputs
 
     def series(self, frame: pl.DataFrame) -> pl.Series:
-        return self.outputs.of(frame, self.outputs.widen).get_column(self.name)
-
-    def numbers(self, frame: pl.DataFrame) -> Floats:
-        return numbers(self.outputs.of(frame, self.outputs.widen_for_numbers).get_column(self.name))
+        return self.outputs.of(frame)[self.name]
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,12 +125,10 @@ class _Releveled(_Recoded):
 
     def coded(self, frame: pl.DataFrame) -> Coded:
         coded = self.inner.coded(frame)
-        names = level_names(coded.labels).to_list()
-        if isinstance(coded.labels.dtype, pl.Boolean):
-            names = [name and name.upper() for name in names]
-        if self.reference not in names:
-            raise FormulaError(f"In {self.name!r}, {self.reference!r} is not a level. Use one of {listing(names)}.")
-        order = np.argsort([name != self.reference for name in names], kind="stable")
+        is_other = levels.positions(coded.labels, [self.reference], self.inner.name) < 0
+        if is_other.all():
+            raise levels.no_level([self.reference], level_names(coded.labels).drop_nulls().to_list(), self.inner.name)
+        order = np.argsort(is_other, kind="stable")
         return Coded(np.argsort(order)[coded.codes], coded.labels[order].alias(self.name))
 
 
@@ -211,7 +210,7 @@ def of_node(node: Node, frame: pl.DataFrame) -> Term:
     if isinstance(node, Name):
         return _of_column(node.name, frame)
     dtypes = tuple((name, expressions.column(frame, name).dtype) for name in _variables(node, frame))
-    return _compile(node, node.text, dtypes)
+    return _checked(node, node.text, dtypes)
 
 
 def _variables(node: Node, frame: pl.DataFrame) -> list[str]:
@@ -255,34 +254,36 @@ def _of_expression(expr: pl.Expr, frame: pl.DataFrame) -> list[Term]:
     columns = tuple(expressions.inputs([expr], frame))
     if expr.meta.is_column_selection():
         return [_of_column(name, frame) for name in columns]
-    outputs, by_row = _Outputs(expr, frame), expressions.by_row([expr])
+    with expressions.explained(expressions.described(expr)):
+        schema = frame.lazy().select(expr).collect_schema()
+    outputs = _Outputs(expr)
     return [
-        _Output(name, columns, is_categorical(dtype), outputs, by_row=by_row) for name, dtype in outputs.schema.items()
+        _Output(name, columns, is_categorical(dtype), outputs, by_row=outputs.by_row) for name, dtype in schema.items()
     ]
 
 
 @lru_cache(maxsize=512)
-def _compile(node: Node, text: str, dtypes: tuple[tuple[str, pl.DataType], ...]) -> Term:
+def _checked(node: Node, text: str, dtypes: tuple[tuple[str, pl.DataType], ...]) -> Term:
     columns = tuple(name for name, _ in dtypes)
     if isinstance(node, Call) and node.function == "relevel":
         given = bind(node, "x", "ref")
-        inner = _compile(given["x"], syntax.label(given["x"]), dtypes)
+        inner = _checked(given["x"], syntax.label(given["x"]), dtypes)
         # A batch of rows may lack the reference level.
         return _Releveled(text, columns, True, inner, _reference(given["ref"]), by_row=False)
     if isinstance(node, Call) and node.function == "interaction" and node.arguments:
         given = bind(replace(node, arguments=()), optional=["sep", "drop"])
-        parts = tuple(_compile(part, syntax.label(part), dtypes) for part in node.arguments)
+        parts = tuple(_checked(part, syntax.label(part), dtypes) for part in node.arguments)
         separator = constant(given["sep"], str) if "sep" in given else "."
         by_row = all(part.by_row for part in parts)
         return _Interaction(text, columns, True, parts, separator, flag(given, "drop", default=False), by_row=by_row)
-    compiler = Compiler(dict(dtypes))
-    value = compiler.compile(node)
-    categorical = value.factor or value.kind == "text"
-    return _Compiled(text, columns, categorical, value.expr, value.factor, by_row=compiler.by_row)
+    interpreter = Interpreter(pl.DataFrame(schema=dict(dtypes)))
+    with expressions.explained(repr(text)):
+        value = interpreter.run(node)
+    return _Computed(text, columns, value.categorical, node, value.factor, by_row=interpreter.by_row)
 
 
 def _reference(node: Node) -> str:
-    values = constants(node)
-    if len(values) != 1 or not isinstance(values[0], str):
+    listed = constants(node)
+    if len(listed) != 1 or not isinstance(listed[0], str):
         raise FormulaError(f"Name relevel's reference level in quotes: R would read {node.text} as a position.")
-    return values[0]
+    return listed[0]
