@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from surveyframe.formula.expressions import SomeRows
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.variance.base import Step, Variance
 from surveyframe.variance.rows import Rows
@@ -60,7 +61,9 @@ class Sample:
 
     def counted_data(self, columns: Iterable[str] | None = None) -> pl.DataFrame:
         """The same, without the rows of zero weight: the frame that goes with `rows`."""
-        return self._gather(self._counted_frame_rows, columns)
+        columns = None if columns is None else list(columns)
+        frame = self._gather(self._counted_frame_rows, columns)
+        return frame if self.counted is None else SomeRows.of(frame, partial(self.data, columns), self.counted)
 
     @cached_property
     def _counted_frame_rows(self) -> Ints | None:

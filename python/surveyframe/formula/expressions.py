@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import polars as pl
@@ -16,12 +16,12 @@ from surveyframe.numerics.arrays import Ints
 class SomeRows(pl.DataFrame):
     """A frame's rows less those of zero weight. A window, such as a median or a sum by household, still sees all."""
 
-    whole: pl.DataFrame | None = None
+    whole: Callable[[], pl.DataFrame] | None = None
     positions: Ints
 
     @classmethod
-    def of(cls, whole: pl.DataFrame, positions: Ints) -> "SomeRows":
-        part = cls(whole[positions])
+    def of(cls, frame: pl.DataFrame, whole: Callable[[], pl.DataFrame], positions: Ints) -> "SomeRows":
+        part = cls(frame)
         part.whole, part.positions = whole, positions
         return part
 
@@ -30,7 +30,7 @@ def in_context(frame: pl.DataFrame, *, by_row: bool) -> tuple[pl.DataFrame, Ints
     """The frame to compute a term on, and the rows of the result that are wanted (None: all)."""
     if by_row or not isinstance(frame, SomeRows) or frame.whole is None:
         return frame, None
-    return frame.whole, frame.positions
+    return frame.whole(), frame.positions
 
 
 @contextmanager

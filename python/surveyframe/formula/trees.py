@@ -39,7 +39,7 @@ def _each(role: Role, *builders: Builder) -> list[tuple[Role, Builder]]:
 
 _E = pl.Expr
 _CASTS = [partial(_E.cast, dtype=dtype) for dtype in (pl.Int8, pl.UInt8, pl.Int32, pl.Int64, pl.Float64, pl.String)]
-_BY_INPUTS = {
+_BY_INPUTS: dict[int, list[tuple[Role, Builder]]] = {
     1: [
         *_each(Role.SUM, operator.neg, abs),
         *_each(Role.REAL, _E.exp, _E.sqrt, _E.log1p),
@@ -62,7 +62,7 @@ _BY_INPUTS = {
         *_each(Role.ORDER, *(partial(_E.is_between, closed=side) for side in ("both", "left", "right", "none"))),
     ],
 }
-_ANY_INPUTS = [
+_ANY_INPUTS: list[tuple[Role, Builder]] = [
     (Role.TOTAL, pl.sum_horizontal),
     (Role.SUMMARY, pl.mean_horizontal),
     *_each(Role.OTHER, pl.any_horizontal, pl.all_horizontal),
@@ -114,7 +114,8 @@ def _candidates(expr: pl.Expr, inputs: list[pl.Expr]) -> Iterator[tuple[Role, Bu
     if len(inputs) == 3:  # fill_nan is a `when` that mentions its column three times
         yield Role.ASKS_ABOUT_NAN, _E.fill_nan, inputs[:2]
     if inputs:
-        yield from ((role, build, inputs) for role, build in (*_BY_INPUTS.get(len(inputs), []), *_ANY_INPUTS))
+        for role, build in _BY_INPUTS.get(len(inputs), []) + _ANY_INPUTS:
+            yield role, build, inputs
 
 
 def _spliced(expr: pl.Expr, old: Sequence[pl.Expr], new: Sequence[pl.Expr]) -> pl.Expr | None:
