@@ -238,7 +238,7 @@ def test_float32_fractions_pass():
 
 
 def test_weights_as_text_are_refused():
-    with pytest.raises(SurveyError, match=r"'w'.*cast\(pl.Float64\)"):
+    with pytest.raises(SurveyError, match=r"'w'.*cast\(pl.Float64"):
         design_of({"w": ["12", "7"]}, weights="~w")
 
 
