@@ -62,9 +62,10 @@ def predict(at, x, y, d, w, h, kernel="gaussian", degree=0, l2_steps=0, trend=Tr
     return fitted
 
 
-def total(population, x, y, d, h, kernel="gaussian", adaboost_steps=0, **options):
-    w = adaboost_weights(x, d, h, kernel, adaboost_steps)
-    fitted = predict(np.vstack([x, population]), x, y, d, w, h, kernel, **options)
+def total(population, x, y, d, h, kernel="gaussian", adaboost_steps=0, fit_weights=None, **options):
+    u = d if fit_weights is None else fit_weights
+    w = adaboost_weights(x, u, h, kernel, adaboost_steps)
+    fitted = predict(np.vstack([x, population]), x, y, u, w, h, kernel, **options)
     return fitted[len(x) :].sum() + d @ (y - fitted[: len(x)])
 
 
@@ -84,3 +85,12 @@ def bend(population, x, y, d):
 
     edge = population.clip(x.min(axis=0), x.max(axis=0))
     return ((bent(population) - bent(edge)) @ slopes(bent(x), y, d) - (population - edge) @ slopes(x, y, d)).sum()
+
+
+def doubt(population, x, y, d, residuals):
+    """How much lower and higher the total is if the line's slope halves or doubles, below the range and above it."""
+    b = slopes(x, y, d)
+    rises = [(side(population - edge, 0) @ b).sum() for side, edge in ((np.minimum, x.min(0)), (np.maximum, x.max(0)))]
+    changes = np.outer(rises, [-0.5, 1])
+    looseness = np.abs(residuals).sum() / np.abs(y - y.mean()).sum()
+    return np.array([-changes.min(axis=1).sum(), changes.max(axis=1).sum()]) * min(looseness / 0.09, 1) ** 2

@@ -82,7 +82,8 @@ def test_a_cell_of_one_sampled_unit_has_an_estimate_and_no_error():
     assert result.row(2)[:4] == ("rare", "y", pytest.approx(3 * SAMPLE["y"][0]), None)
     assert result["std_error"].count() == 2
     for booster in ("adaboost", "l2"):
-        assert "one sampled PSU" in np_total(design, "y ~ x + g", boost=1, booster=booster)["note"].item()
+        assert "one sampled PSU" in np_total(design, "y ~ x + g", boost=1, booster=booster, trend=False)["note"].item()
+        assert np_total(design, "y ~ x + g", boost=1, booster=booster)["std_error"].item() > 0  # it is pooled
     assert np_curve(design, "y ~ x + g").filter(g="rare")["std_error"].to_list() == [None]
     assert np_total(relabelled([0]), "y ~ x + g")["std_error"].item() > 0  # that cell is a census
 
@@ -155,7 +156,6 @@ SUPPLIED = SurveyDesign.from_replicates(REPLICATES.to_frame(), **REPLICATES.repl
         (DESIGN, "y ~ x", {"population": FRAME.cast({"x": pl.String})}, "numeric in only one"),
         (DESIGN, "y ~ x", {"population": FRAME.with_columns(x=None)}, "400 missing"),
         (DESIGN, "y ~ x", {"population": FRAME.with_columns(x=pl.when(ROW < 399).then("x"))}, "1 missing"),
-        (relabelled([100]), "y ~ x + g", {}, "g = rare"),
         (DESIGN.filter(pl.col("y") > 1), "y ~ x", {"population": FRAME.drop("y")}, "filtered"),
         (DESIGN.filter(g="c"), "y ~ x", {}, "nothing to fit"),
         (changed(y=pl.when(ROW > 0).then("y")), "y ~ x", {}, "na_rm"),

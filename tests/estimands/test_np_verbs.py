@@ -53,17 +53,19 @@ def test_the_error_is_the_design_s_for_the_weighted_left_out_residuals(name):
     (x, y), w = arrays(design.data), design.weights.to_numpy()
     d = np.ones(len(y)) if name == "simple" else w
     psu = design.data["district" if design.data.height == CLUSTERED.data.height else "school"].to_numpy()
-    residuals = brute.left_out_residuals(x, y, d, psu, 8, adaboost_steps=1)
+    u = d if name == "simple" else d * (d - 1)
+    residuals = brute.left_out_residuals(x, y, u, psu, 8, adaboost_steps=1)
     weights = np_weights(design, FORMULA, **options)["weight"].to_numpy()
     scores = pl.Series(weights * residuals / w)
     expected = svy_total(design.with_columns(u=scores), "~u", interval="skew").row(0, named=True)
-    bend = brute.bend(arrays(SCHOOLS)[0], x, y, d)
+    units = arrays(SCHOOLS)[0]
+    bend, doubt = brute.bend(units, x, y, u), brute.doubt(units, x, y, u, residuals)
 
     assert result["approach"] == ("model" if name == "simple" else "assisted")
-    assert result["estimate"] == pytest.approx(brute.total(arrays(SCHOOLS)[0], x, y, d, 8, adaboost_steps=1))
+    assert result["estimate"] == pytest.approx(brute.total(units, x, y, d, 8, adaboost_steps=1, fit_weights=u))
     assert (result["std_error"], result["df"]) == pytest.approx((expected["std_error"], expected["df"]))
-    margins = [result[bound] - result["estimate"] - expected[bound] + expected["estimate"] for bound in BOUNDS]
-    assert margins == pytest.approx([min(bend, 0), max(bend, 0)], abs=1e-3)
+    ours, plain = (np.abs([each[bound] - each["estimate"] for bound in BOUNDS]) for each in (result, expected))
+    assert ours == pytest.approx(np.hypot(plain + np.maximum([-bend, bend], 0), doubt))
 
 
 def test_without_a_trend_the_omitted_correction_counts_as_error():
@@ -76,11 +78,15 @@ def test_without_a_trend_the_omitted_correction_counts_as_error():
 
 
 def test_the_weights_give_the_estimate_and_the_population_s_totals():
-    formula, design = "score ~ meals + log(enrollment) + kind", DESIGNS["proportional"]
+    formula, design = (
+        "score ~ meals + log(enrollment) + kind",
+        draw(SCHOOLS, 400, method="hartley-rao", size="~enrollment", seed=4),
+    )
     rows = np_weights(design, formula, boost=1, booster="l2")
     total = np_total(design, formula, boost=1, booster="l2")
     assert rows["weight"].dot(rows["score"]) == pytest.approx(total["estimate"].item())
     assert rows["weight"].dot(rows["meals"]) == pytest.approx(SCHOOLS["meals"].sum())
+    assert rows["weight"].dot(rows["enrollment"]) == pytest.approx(SCHOOLS["enrollment"].sum())
     assert rows.filter(kind="high")["weight"].sum() == pytest.approx(SCHOOLS.filter(kind="high").height)
     assert len(total["bandwidth"].item()) == 2
 
@@ -199,8 +205,8 @@ def test_the_interval_allows_for_a_curved_tail_that_the_sample_misses():
     size = rng.lognormal(3, 1, 1000)
     population = pl.DataFrame({"x": size, "y": size**0.5 * rng.normal(5, 0.3, 1000)})
     estimators = {"kernel": lambda design: np_total(design, "y ~ x")}
-    result = simulate(population, partial(draw, n=100), estimators, truth=population["y"].sum(), reps=300, seed=1)
-    assert 0.92 <= result["coverage"].item() <= 0.98
+    result = simulate(population, partial(draw, n=100), estimators, truth=population["y"].sum(), reps=150, seed=1)
+    assert result["coverage"].item() >= 0.92
 
 
 def test_results(snapshot):

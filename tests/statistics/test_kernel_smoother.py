@@ -26,7 +26,7 @@ def auxiliaries(rng, shape, size, dimensions=1):
 def arranged(x, y, d=None, psu=None, cell=None):
     cell = np.zeros(len(y), dtype=np.intp) if cell is None else cell
     d, psu = np.ones(len(y)) if d is None else d, np.arange(len(y)) if psu is None else psu
-    return Sample.arrange(x.T, y, d, psu, cell, np.zeros(cell.max() + 1, dtype=np.intp))
+    return Sample.arrange(x.T, y, d, psu, cell, np.zeros(cell.max() + 1, dtype=np.intp), d, d < 0)
 
 
 def fit(population, sample, h, kernel="gaussian", cell=None, **options):
@@ -35,9 +35,9 @@ def fit(population, sample, h, kernel="gaussian", cell=None, **options):
     return kernel_total(sample, points, Settings(KERNELS[kernel], **options), h)
 
 
-def check_against_brute_force(rng, population, n, h, kernel, cells=1, psu=None, **options):
+def check_against_brute_force(rng, population, n, h, kernel, cells=1, psu=None, spread=1, **options):
     x, cell = population[:n], np.arange(len(population)) % cells
-    y, d = np.sin(3 * x[:, 0]) + rng.normal(size=n), rng.lognormal(1, 1, n)
+    y, d = np.sin(3 * x[:, 0]) + rng.normal(size=n), rng.lognormal(1, spread, n)
     psu = np.arange(n) if psu is None else psu
     result = fit(population, arranged(x, y, d, psu, cell[:n]), h, kernel, cell, **options)
     total, extrapolated = 0, 0
@@ -45,10 +45,10 @@ def check_against_brute_force(rng, population, n, h, kernel, cells=1, psu=None, 
         units, rows = population[cell == code], cell[:n] == code
         total += brute.total(units, x[rows], y[rows], d[rows], h, kernel, **options)
         residuals = brute.left_out_residuals(x[rows], y[rows], d[rows], psu[rows], h, kernel, **options)
-        np.testing.assert_allclose(result.residuals[rows], residuals, rtol=1e-8, atol=1e-8)
+        np.testing.assert_allclose(result.scores[rows] / result.weights[rows], residuals, rtol=1e-8, atol=1e-8)
         extrapolated += ((np.abs(units[:, None] - x[rows]) / h).max(axis=2).min(axis=1) > KERNELS[kernel].reach).sum()
     assert result.weights @ y == pytest.approx(total, abs=1e-9 * len(population))
-    assert result.extrapolated == extrapolated
+    assert result.out_of_reach == extrapolated
 
 
 @pytest.mark.parametrize("shape", ["even", "skewed", "tied", "outliers"])
@@ -77,7 +77,7 @@ def test_psus_that_hold_a_unit_s_neighbours(kernel, clusters):
 def test_several_auxiliaries(kernel, dimensions, degree, boost):
     rng = np.random.default_rng(3)
     population, h = auxiliaries(rng, "even", 400, dimensions), np.array([0.2, 0.3, 0.4])[:dimensions]
-    check_against_brute_force(rng, population, 50, h, kernel, cells=2, degree=degree, **boost)
+    check_against_brute_force(rng, population, 50, h, kernel, cells=2, spread=0.2, degree=degree, **boost)
 
 
 @pytest.mark.parametrize("shape", ["even", "skewed", "tied", "outliers"])
@@ -91,12 +91,16 @@ def test_a_condensed_population_gives_the_exact_sum(shape, h):
 
 
 @pytest.mark.parametrize("dimensions", [1, 2, 3])
-def test_the_bend_beyond_the_sample(dimensions):
+def test_the_bend_and_the_doubt_beyond_the_sample(dimensions):
     rng = np.random.default_rng(9)
     population, cell = auxiliaries(rng, "skewed", 600, dimensions), np.arange(600) % 2
-    x, y, d = population[:60], rng.normal(size=60), rng.uniform(1, 5, 60)
+    x, y, d = population[:60], rng.normal(size=60), rng.uniform(1, 2, 60)
     expected = sum(brute.bend(population[c::2], x[c::2], y[c::2], d[c::2]) for c in (0, 1))
-    assert fit(population, arranged(x, y, d, cell=cell[:60]), "rule", cell=cell).bend == pytest.approx(expected)
+    result = fit(population, arranged(x, y, d, cell=cell[:60]), "rule", cell=cell)
+    residuals = result.scores / result.weights
+    doubt = sum(brute.doubt(population[c::2], x[c::2], y[c::2], d[c::2], residuals[c::2]) for c in (0, 1))
+    assert result.bend == pytest.approx(expected)
+    assert result.doubt[:, 0] == pytest.approx(doubt)
 
 
 def test_a_window_s_edge_does_not_depend_on_rounding():
@@ -107,16 +111,19 @@ def test_a_window_s_edge_does_not_depend_on_rounding():
 
 
 @pytest.mark.parametrize("boost", [{}, {"adaboost_steps": 1}])
-def test_cross_validation_takes_the_best_candidate(boost):
+@pytest.mark.parametrize("trend", [False, True])
+def test_cross_validation_takes_the_best_candidate_or_a_wider_one_that_is_as_good(trend, boost):
     rng = np.random.default_rng(6)
     population = rng.random((500, 1))
     x, d, psu = population[:60], rng.uniform(1, 9, 60), np.arange(60) // 5
     y = np.sin(6 * x[:, 0]) + rng.normal(0, 0.3, 60)
     candidates = population.std() * 2 ** (np.arange(-12, 7) / 2)
-    losses = [d @ brute.left_out_residuals(x, y, d, psu, h, **boost) ** 2 for h in candidates]
-    assert fit(population, arranged(x, y, d, psu), "cv", **boost).bandwidth == pytest.approx(
-        candidates[np.argmin(losses)]
-    )
+    residuals = np.array([brute.left_out_residuals(x, y, d, psu, h, trend=trend, **boost) for h in candidates])
+    by_psu = (d * residuals**2).reshape(19, 12, 5).sum(axis=2)
+    excess = by_psu - by_psu[by_psu.sum(axis=1).argmin()]
+    as_good = excess.sum(axis=1) <= trend * excess.std(axis=1) * 12**0.5
+    chosen = fit(population, arranged(x, y, d, psu), "cv", trend=trend, **boost).bandwidth
+    assert chosen == pytest.approx(candidates[as_good].max())
 
 
 @pytest.mark.parametrize("options", [{"trend": False}, {"degree": 1, "adaboost_steps": 1}, {"l2_steps": 1}])

@@ -190,10 +190,10 @@ def bandwidth_column(bandwidth: Floats) -> pl.Series:
 def _fit(design: SurveyDesign, rows: KernelRows, fitting: KernelOptions) -> KernelTotal:
     bandwidth = fitting.bandwidth_for(len(rows.predictors.numeric))
     population = population_of(design).of(fitting.population)
-    units, sample = read_population(population, rows), rows.sample
+    frame, sample = read_population(population, rows), rows.sample
     if rows.approach == "assisted" and unweighted(rows.view) and population.size:
         sample = replace(sample, weights=sample.weights * population.size / len(rows.view.sample.weights))
-    return kernel_total(sample, units, fitting.settings, bandwidth)
+    return kernel_total(sample, frame.units, fitting.settings(rows.predictors.to_size), bandwidth, frame.unsampled)
 
 
 def _estimate(
@@ -205,25 +205,31 @@ def _estimate(
     scale = np.nan_to_num(rows.by_domain(1 / fit.population_size if mean else np.ones(len(rows.domains))))
     weights = rows.by_row(fit.weights)
     factors = weights / view.rows.weights
-    statistic = Total(view.domains, [factors * rows.by_row(fit.residuals)], scale)
+    statistic = Total(view.domains, [rows.by_row(fit.scores) / view.rows.weights], scale)
     noise = None if rows.noise is None else factors**2 * rows.noise
     result = estimate(view, [Quantity({"term": rows.term}, statistic, rows.present, noise)], options)
 
     result.estimate = np.where(result.n > 0, scale * view.domains.total(weights * rows.y), np.nan)
     bias = scale * rows.by_domain(fit.omitted_correction)
     lone = rows.by_domain(fit.lone_in_part if rows.noise is None else fit.lone) == 1
-    result.variance = np.where(lone, np.nan, result.variance + bias**2)
+    result.variance = np.where(
+        lone, np.nan, result.variance + bias**2 + scale**2 * rows.by_domain(fit.unsampled_variance)
+    )
     if result.covariance is not None:
         result.covariance = result.covariance + np.outer(bias, bias)
     if options.interval == "skew":
         (low, high), bend = result.default_interval(), scale * rows.by_domain(fit.bend)
-        result.interval = low + np.minimum(bend, 0), high + np.maximum(bend, 0)
+        down, up = scale * rows.by_domain(fit.doubt)
+        result.interval = (
+            result.estimate - np.hypot(result.estimate - low - np.minimum(bend, 0), down),
+            result.estimate + np.hypot(high - result.estimate + np.maximum(bend, 0), up),
+        )
     result.notes.add(lone, LONE_CELL)
     result.extras |= {
         "approach": rows.approach,
         "boost": int(fitting.boost),
         "trend": fitting.trend,
         "bandwidth": bandwidth_column(rows.by_domain(fit.bandwidth)),
-        "n_extrapolated": pl.Series(rows.by_domain(fit.extrapolated), nan_to_null=True).cast(pl.Int64),
+        "n_extrapolated": pl.Series(rows.by_domain(fit.out_of_reach), nan_to_null=True).cast(pl.Int64),
     }
     return result.frame()

@@ -77,13 +77,19 @@ def np_curve(
     asked = fitting.bandwidth_for(len(rows.predictors.numeric))
     x, cell = _grid(rows) if at is None else _points(rows, _as_frame(at, rows.predictors.numeric))
     units = _units(design, rows, population) if isinstance(asked, str) or population is not None else None
-    return _frame(rows, x, cell, kernel_curve(rows.sample, x, cell, units, fitting.settings, asked), options)
+    return _frame(
+        rows,
+        x,
+        cell,
+        kernel_curve(rows.sample, x, cell, units, fitting.settings(rows.predictors.to_size), asked),
+        options,
+    )
 
 
 def _units(design: SurveyDesign, rows: KernelRows, population: Any) -> Points | None:
     """The population, which only sets the scale of the candidate bandwidths."""
     try:
-        return read_population(population_of(design).of(population), rows)
+        return read_population(population_of(design).of(population), rows).units
     except SurveyError:
         if population is not None:
             raise

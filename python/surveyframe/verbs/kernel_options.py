@@ -1,6 +1,6 @@
 """The keywords that the kernel verbs share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,9 +9,9 @@ import polars as pl
 
 from surveyframe.errors import LimitError, SurveyError, check_choice, check_count, check_flag, check_number
 from surveyframe.formula.terms import Terms
+from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.kernel_sums.kernels import KERNELS
-from surveyframe.statistics.smoother.bandwidth import Bandwidth
-from surveyframe.statistics.smoother.sample import Settings
+from surveyframe.statistics.smoother.sample import Bandwidth, Settings
 from surveyframe.verbs.answers import Devices
 
 BandwidthOption: TypeAlias = str | float | Sequence[float]
@@ -44,10 +44,9 @@ class KernelOptions:
         if self.device is None and self.device_by is not None:
             raise SurveyError("device_by= needs device=, a mapping from its values to devices.")
 
-    @property
-    def settings(self) -> Settings:
+    def settings(self, to_size: Mapping[int, Callable[[Floats], Floats]]) -> Settings:
         steps = (int(self.boost), 0) if self.booster == "adaboost" else (0, int(self.boost))
-        return Settings(KERNELS[self.kernel], int(self.degree), *steps, self.trend)
+        return Settings(KERNELS[self.kernel], int(self.degree), *steps, self.trend, to_size if self.trend else {})
 
     def bandwidth_for(self, auxiliaries: int) -> Bandwidth:
         given: Any = self.bandwidth

@@ -1,6 +1,7 @@
 """The population frame of a kernel fit: its units by cell, and the checks that it is the sample's population."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,9 @@ from surveyframe.formula.terms import Term, Terms, columns_of
 from surveyframe.inference.view import View
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.distributions import t_multiplier
+from surveyframe.numerics.groups import any_by
 from surveyframe.numerics.kernel_sums.points import Points, sort_points
+from surveyframe.statistics.smoother.pooling import Unsampled
 from surveyframe.statistics.totals import Total
 from surveyframe.verbs.kernel_rows import KernelRows, Predictors, first_stage, unweighted
 
@@ -23,19 +26,43 @@ _FALSE_ALARMS = 1e-6
 _WHOLE_FRAME = "The population frame needs one row for each unit, the sampled ones included."
 
 
-def read_population(population: Population, rows: KernelRows) -> Points:
-    """The units of the domains that are fitted, by cell."""
+class PopulationCells(NamedTuple):
+    #: The units of the sample's cells.
+    units: Points
+    #: The other cells of the domains that are fitted.
+    unsampled: Unsampled | None = None
+    #: For each `by` term, its value in each domain that has units and nothing to fit.
+    other_domains: Sequence[pl.Series] = ()
+
+
+def read_population(population: Population, rows: KernelRows) -> PopulationCells:
     _refuse_aggregates(rows.predictors.by_spec)
     frame = population.frame(columns_of(rows.predictors.terms))
     predictors = retyped(rows.predictors, frame, "the population frame")
     x, cell = auxiliaries(predictors.numeric, frame, "the population frame"), cells_of(rows, predictors, frame)
-    if predictors.splits and (unsampled := cell < 0).any():
-        _refuse_empty_cells(rows, predictors, frame.filter(unsampled))
-        x, cell = x[:, ~unsampled], cell[~unsampled]
-    points = sort_points(x, cell, rows.sample.x.groups)
-    _check_holds_sample(points, rows)
+    if predictors.splits and (rest := cell < 0).any():
+        units = sort_points(x[:, ~rest], cell[~rest], rows.sample.x.groups)
+        cells = PopulationCells(units, *_unsampled(rows, predictors, frame.filter(rest), x[:, rest]))
+    else:
+        cells = PopulationCells(sort_points(x, cell, rows.sample.x.groups))
+    _check_holds_sample(cells.units, rows)
     _check_length(frame.height, rows.view)
-    return points
+    return cells
+
+
+def _unsampled(
+    rows: KernelRows, predictors: Predictors, frame: pl.DataFrame, x: Floats
+) -> tuple[Unsampled | None, list[pl.Series]]:
+    """From the units that are in none of the sample's cells: their cells in fitted domains, and the other domains."""
+    by = predictors.by
+    sibling = _positions(rows.cell_labels[: len(by)], by, frame)
+    fitted = sibling >= 0
+    others = [] if fitted.all() else combine([term.coded(frame).take(~fitted) for term in by])[1]
+    if not fitted.any():
+        return None, others
+    cell, labels = combine([term.coded(frame).take(fitted) for term in predictors.splits])
+    domain = any_by(cell, rows.sample.domain[sibling[fitted]], len(labels[0]))
+    return Unsampled(sort_points(x[:, fitted], cell, len(domain)), domain), others
 
 
 def retyped(predictors: Predictors, frame: pl.DataFrame, source: str) -> Predictors:
@@ -94,17 +121,6 @@ def _refuse_aggregates(by: Terms | None) -> None:
         raise FormulaError(
             "by= depends on other rows, so it would mean one thing in the sample and another in the population "
             "frame. Add it to both as a column."
-        )
-
-
-def _refuse_empty_cells(rows: KernelRows, predictors: Predictors, unsampled: pl.DataFrame) -> None:
-    """A domain without sampled rows is not listed, but one that is listed must be whole."""
-    by = predictors.by
-    units = unsampled.filter(_positions(rows.cell_labels[: len(by)], by, unsampled) >= 0)
-    if units.height:
-        raise DesignError(
-            f"{units.height} population units are in cells with no sampled row to fit: "
-            f"{describe([term.series(units) for term in predictors.splits])}. Merge those levels with others."
         )
 
 

@@ -1,7 +1,9 @@
 """From a design and a formula to the arrays that the smoother takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,7 @@ import polars as pl
 from surveyframe.design.survey_design import SurveyDesign, sample_of, schema_of
 from surveyframe.errors import DesignError, FormulaError, LimitError, SurveyError, listing
 from surveyframe.formula.columns import combine
+from surveyframe.formula.syntax import Call, Constant, parse_expression
 from surveyframe.formula.terms import Term, Terms, columns_of, resolve, resolve_sides, resolve_some, two_sided
 from surveyframe.inference.options import Options
 from surveyframe.inference.view import View
@@ -20,7 +23,12 @@ from surveyframe.verbs.answers import Answers
 from surveyframe.verbs.kernel_options import KernelOptions
 
 _MOST_AUXILIARIES = 3
+_BASES: dict[str, Any] = {"log": np.e, "log1p": np.e, "log2": 2, "log10": 10}
 _SAME_WEIGHT = 1e-6
+# Weights whose mean is under this were scaled to the sample's size or less, and say nothing of the sampling rate.
+_RESCALED = 1.01
+# Keeps a unit that was certain to be drawn in the fit, where it has no other neighbours.
+_LEAST_UNSAMPLED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,12 @@ class Predictors:
     @property
     def terms(self) -> list[Term]:
         return [*self.numeric, *self.splits]
+
+    @property
+    def to_size(self) -> dict[int, Callable[[Floats], Floats]]:
+        """For each numeric auxiliary that is a log or a root, by its position, the inverse function."""
+        inverses = (_inverse(term) for term in self.numeric)
+        return {axis: inverse for axis, inverse in enumerate(inverses) if inverse is not None}
 
     def check(self) -> None:
         if not self.numeric:
@@ -110,8 +124,23 @@ def read_rows(
         cell, labels = combine([term.coded(view.frame).take(present) for term in predictors.splits])
     domain = np.zeros_like(cell) if view.domains.codes is None else view.domains.codes[present]
     cell_domain, domains = compact(any_by(cell, domain, int(cell.max()) + 1), view.domains.size)
-    sample = Sample.arrange(x[:, present], y[present], weights, psu[present], cell, cell_domain)
+    fractions = _sampling_fractions(view)[present] if approach == "assisted" else np.zeros(len(weights))
+    fit_weights = weights**2 * np.maximum(1 - fractions, _LEAST_UNSAMPLED) if kernel.trend else weights
+    certain = (fractions > 1 - _LEAST_UNSAMPLED) & kernel.trend
+    sample = Sample.arrange(x[:, present], y[present], weights, psu[present], cell, cell_domain, fit_weights, certain)
     return KernelRows(view, predictors, name, approach, present, y, noise, sample, labels, domains)
+
+
+def _inverse(term: Term) -> Callable[[Floats], Floats] | None:
+    call = None if term.is_column else parse_expression(term.name)
+    if not isinstance(call, Call):
+        return None
+    if call.function == "sqrt":
+        return np.square
+    base = _BASES.get(call.function)
+    for given in (*call.arguments[1:], *(value for name, value in call.keywords if name == "base")):
+        base = given.value if base and isinstance(given, Constant) else None
+    return partial(np.power, float(base)) if base else None
 
 
 def first_stage(view: View) -> Stage | None:
@@ -188,6 +217,15 @@ def _approach(view: View, asked: str, psu: Ints) -> str:
     counted = weights[weights != 0]
     clustered = stage is None or stage.size < len(weights) or np.bincount(psu).max() > 1
     return "assisted" if clustered or np.ptp(counted) > _SAME_WEIGHT * counted.max() else "model"
+
+
+def _sampling_fractions(view: View) -> Floats:
+    """Each row's chance of being drawn, by the design's corrections or else by its weight."""
+    if (fractions := view.sample.variance.sampling_fractions(view.rows)) is not None:
+        return fractions
+    weights = view.sample.weights
+    rescaled = weights[weights != 0].mean() < _RESCALED
+    return np.zeros(len(view.rows)) if rescaled else 1 / view.rows.weights
 
 
 def _design_weights(view: View) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surveyframe.numerics.arrays import Floats, Ints
-from surveyframe.numerics.groups import ranges, sort_codes, sum_by
+from surveyframe.numerics.groups import sort_codes
 
 # Just over a bandwidth, so that a compact kernel's window never passes the next panel.
 PANEL_WIDTH = 1.01
@@ -61,6 +61,12 @@ class Points:
         """Totals by group along the last axis. No group may be empty."""
         return np.add.reduceat(values, self.starts[:-1], axis=-1)
 
+    def sum_any(self, values: Floats) -> Floats:
+        """As `sum`, where groups may be empty."""
+        totals, filled = np.zeros((*values.shape[:-1], self.groups)), self.sizes > 0
+        totals[..., filled] = np.add.reduceat(values, self.starts[:-1][filled], axis=-1)
+        return totals
+
     def take(self, rows: Ints) -> "Points":
         """The points at some ascending positions."""
         return Points(self.coords[:, rows], np.searchsorted(rows, self.starts))
@@ -69,16 +75,6 @@ class Points:
         """One coordinate alone, sorted within the groups."""
         line = self.coords[axis : axis + 1]
         return sort_points(line, self.group, self.groups) if axis else Points(line, self.starts)
-
-    def overhang(self, inner: "Points") -> Floats:
-        """On a line, the sums by group of how far the points lie below the first of `inner`, and above its last."""
-        group, line = np.arange(self.groups), self.coords[0]
-        low, high = inner.coords[0, inner.starts[:-1]], inner.coords[0, inner.starts[1:] - 1]
-        first = np.concatenate([self.starts[:-1], self.locate(group, high, "right")])
-        sizes = np.concatenate([self.locate(group, low), self.starts[1:]]) - first
-        tail = np.repeat(np.arange(len(sizes)), sizes)
-        distances = np.abs(line[ranges(first, sizes)] - np.concatenate([low, high])[tail])
-        return sum_by(tail, distances, len(sizes)).reshape(2, -1)
 
     def scaled(self, origin: Floats, unit: Floats) -> "Points":
         """In other units; `origin` and `unit` have a column for each group."""

@@ -1,7 +1,5 @@
 """Bandwidths, with a row for each auxiliary and a column for each domain."""
 
-from typing import Literal, TypeAlias
-
 import numpy as np
 
 from surveyframe.numerics.arrays import Floats, Ints
@@ -9,11 +7,9 @@ from surveyframe.numerics.groups import sum_by
 from surveyframe.numerics.kernel_sums.pairs import check_pairs
 from surveyframe.numerics.kernel_sums.points import Points
 from surveyframe.numerics.progress import progress
-from surveyframe.statistics.smoother.sample import Sample, Settings
+from surveyframe.statistics.smoother.sample import Bandwidth, Sample, Settings
 from surveyframe.statistics.smoother.smoother import FEWEST_REFITS, Smoother
 from surveyframe.statistics.smoother.trend import Trend
-
-Bandwidth: TypeAlias = 'Floats | Literal["cv", "rule"]'
 
 # In standard deviations of x, widest first.
 _CANDIDATES = 2.0 ** (np.arange(6, -13, -1) / 2)
@@ -65,16 +61,31 @@ def _rule(sample: Sample, settings: Settings) -> Floats:
 
 
 def _validated(sample: Sample, trend: Trend, settings: Settings, deviation: Floats) -> Floats:
-    """The candidate with the least weighted sum of squared left-out residuals; the widest, if several tie."""
+    """The widest candidate whose weighted sum of squared left-out residuals is the least, or as good as the least.
 
-    def loss(residuals: Floats) -> Floats:
-        return sum_by(sample.domain, sample.x.sum(sample.weights * residuals**2), sample.domains)
-
-    losses = np.array(
-        [
-            loss(Smoother(sample, trend, settings, deviation * candidate).residuals(quick=True))
-            for candidate in progress(_CANDIDATES, len(_CANDIDATES), "Bandwidths")
-        ]
+    With a trend the widest is the regression estimator, and a narrower one must beat it by more than the standard
+    error of their difference (Breiman et al. 1984). Otherwise one or two heavy rows would choose the bandwidth.
+    """
+    folds = sample.folds
+    weights = sample.fit_weights * (sample.weights > 0)  # a row that is lent to a pooled cell counts in its own
+    weights /= weights.max()
+    units = sample.x.each(
+        (sum_by(sample.domain, trend.y_unit, sample.domains) / np.bincount(sample.domain))[sample.domain]
     )
-    rounding = 1e-16 * loss(trend.y * sample.x.each(trend.y_unit))
-    return _CANDIDATES[np.argmax(losses <= losses.min(axis=0) * (1 + 1e-9) + rounding, axis=0)]
+    domain = sample.domain[folds.cell]
+
+    def by_domain(by_fold: Floats) -> Floats:
+        return np.array([sum_by(domain, row, sample.domains) for row in by_fold])
+
+    def fold_losses(candidate: float) -> Floats:
+        residuals = Smoother(sample, trend, settings, deviation * candidate).residuals(quick=True)
+        return folds.sum(weights * (residuals / units) ** 2)
+
+    by_fold = np.array([fold_losses(each) for each in progress(_CANDIDATES, len(_CANDIDATES), "Bandwidths")])
+    losses = by_domain(by_fold)
+    excess = losses - losses.min(axis=0)
+    allowed = 1e-9 * losses.min(axis=0) + 1e-16 * sum_by(domain, folds.sum(weights), sample.domains)
+    if settings.trend:
+        by_fold -= by_fold[losses.argmin(axis=0)[domain], np.arange(len(folds))]
+        allowed = allowed + np.sqrt(np.maximum(by_domain(by_fold**2) - excess**2 / np.bincount(domain), 0))
+    return _CANDIDATES[np.argmax(excess <= allowed, axis=0)]

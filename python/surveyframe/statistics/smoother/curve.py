@@ -9,8 +9,8 @@ from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.kernel_sums.pairs import check_pairs
 from surveyframe.numerics.kernel_sums.points import Points, arrange, group_starts
 from surveyframe.numerics.progress import progress
-from surveyframe.statistics.smoother.bandwidth import Bandwidth, choose_bandwidth
-from surveyframe.statistics.smoother.sample import Sample, Settings
+from surveyframe.statistics.smoother.bandwidth import choose_bandwidth
+from surveyframe.statistics.smoother.sample import Bandwidth, Sample, Settings
 from surveyframe.statistics.smoother.smoother import Smoother
 from surveyframe.statistics.smoother.trend import Trend
 
@@ -42,7 +42,7 @@ def kernel_curve(
     """`at` has a row for each auxiliary and a column for each point, and `cell` says whose curve each is on."""
     points, order = arrange(at, cell, sample.x.groups)
     check_pairs(_WEIGHT_COST * (1 + settings.l2_steps) * len(sample.x) * float(points.sizes.max()))
-    trend = Trend(sample)
+    trend = Trend(sample, settings, asked, population)
     bandwidth = choose_bandwidth(asked, sample, trend, settings, population)
     smoother = Smoother(sample, trend, settings, bandwidth)
     # Noisy data make cross-validation choose a straight line, whose bias only a much narrower fit can show.
@@ -77,7 +77,8 @@ def _weights(smoother: Smoother, points: Points, slot: Ints) -> Floats:
     chosen = (slot == np.arange(slot.max() + 1)[:, None]) * 1.0
     weights = smoother.boosted(smoother.local.spread(chosen, smoother.scaled(points)))
     if smoother.settings.trend:
-        wanted = np.zeros((len(chosen), points.dimensions, points.groups))
-        wanted[slot, :, points.group] = points.coords.T
+        columns = smoother.trend.columns(points)
+        wanted = np.zeros((len(chosen), columns.dimensions, points.groups))
+        wanted[slot, :, points.group] = columns.coords.T
         weights += smoother.trend.correction(weights, wanted)
     return weights

@@ -1,7 +1,9 @@
 """The sample and the settings of a fit."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.groups import cross, sort_codes
 from surveyframe.numerics.kernel_sums.kernels import Kernel
 from surveyframe.numerics.kernel_sums.points import Points, arrange, group_starts
+
+Bandwidth: TypeAlias = 'Floats | Literal["cv", "rule"]'
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Settings:
     adaboost_steps: int = 0
     l2_steps: int = 0
     trend: bool = True
+    #: For each auxiliary that is the log or root of a size, by its position: the way back to that size.
+    to_size: Mapping[int, Callable[[Floats], Floats]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,16 +62,39 @@ class Sample:
     x: Points
     y: Floats
     weights: Floats  # design weights, or ones for a model-based fit
+    fit_weights: Floats  # what each row counts for in the line, the smoother and the choice of bandwidth
+    certain: Bools  # it would be in every sample
+    psu: Ints
     folds: Folds
     domain: Ints  # of each cell
     order: Ints  # the original position of each row
 
     @classmethod
-    def arrange(cls, x: Floats, y: Floats, weights: Floats, psu: Ints, cell: Ints, domain: Ints) -> "Sample":
+    def arrange(
+        cls,
+        x: Floats,
+        y: Floats,
+        weights: Floats,
+        psu: Ints,
+        cell: Ints,
+        domain: Ints,
+        fit_weights: Floats,
+        certain: Bools,
+    ) -> "Sample":
         """From rows in any order. `x` has a row for each auxiliary, and every cell must occur."""
         points, order = arrange(x, cell, len(domain))
         codes, fold_cell, _ = cross(points.group, points.groups, psu[order], int(psu.max()) + 1)
-        return cls(points, y[order], weights[order], Folds(codes, fold_cell), domain, order)
+        return cls(
+            points,
+            y[order],
+            weights[order],
+            fit_weights[order],
+            certain[order],
+            psu[order],
+            Folds(codes, fold_cell),
+            domain,
+            order,
+        )
 
     @property
     def domains(self) -> int:
@@ -94,8 +123,8 @@ class Sample:
 
     @cached_property
     def shares(self) -> Floats:
-        """Each row's part of its cell's weight."""
-        return self.weights / self.x.each(self.x.sum(self.weights))
+        """Each row's part of its cell's weight in the fit."""
+        return self.fit_weights / self.x.each(self.x.sum(self.fit_weights))
 
     def unsorted(self, values: Floats) -> Floats:
         """Values by row, back in the original order."""

@@ -24,7 +24,7 @@ class Smoother:
         self.sample, self.trend, self.settings = sample, trend, settings
         self.cell_bandwidth = bandwidth[:, sample.domain]
         if settings.degree:
-            self.cell_bandwidth = np.minimum(self.cell_bandwidth, _WIDEST * trend.x_unit)
+            self.cell_bandwidth = np.minimum(self.cell_bandwidth, _WIDEST * trend.x_unit[: len(bandwidth)])
         plain = LocalFit(self.scaled(sample.x), sample.shares, settings.kernel, settings.degree)
         self.local = adaboost(plain, settings.adaboost_steps)
 

@@ -4,9 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.kernel_sums.points import Points
-from surveyframe.statistics.smoother.sample import Sample
+from surveyframe.statistics.smoother.growth import growth_rates
+from surveyframe.statistics.smoother.sample import Bandwidth, Sample, Settings
 from surveyframe.statistics.smoother.solve import pseudo_inverses
 
 # A direction with less of the cell's variance than this has no slope.
@@ -16,10 +17,39 @@ _FLAT = 1e-12
 class Trend:
     """Works on x and y standardized within each cell, so that no answer depends on their units."""
 
-    def __init__(self, sample: Sample) -> None:
-        self._sample = sample
-        self.x, self._mean, self.x_unit = sample.standardized(sample.x.coords)
+    def __init__(self, sample: Sample, settings: Settings, asked: Bandwidth, population: Points | None) -> None:
+        self._sample, self._to_size = sample, settings.to_size
+        # Weights depend on y only under cross-validation.
+        searches = settings.trend and isinstance(asked, str) and asked == "cv"
+        self._growth = np.zeros(sample.x.groups)
+        if searches and sample.x.dimensions == 1 and not self._to_size:
+            self._growth = growth_rates(sample, sample.x if population is None else population)
+        self.x, self._mean, self.x_unit = sample.standardized(self.columns(sample.x).coords)
         self.y, self.y_mean, self.y_unit = sample.standardized(sample.y)
+
+    def columns(self, points: Points, cell: Ints | slice = slice(None)) -> Points:
+        """The line's columns: the auxiliaries, then the size behind each log or root, which y may grow in step with.
+
+        `cell` is the cell of each group of points.
+        """
+        with np.errstate(over="ignore"):
+            sizes = [to_size(points.coords[axis]) for axis, to_size in self._to_size.items()]
+            if self._growth.any():
+                origin, rate = points.each(np.array([self._sample.origin[0], self._growth])[:, cell])
+                sizes.append(np.exp(rate * (points.coords[0] - origin)))
+        return Points(np.vstack([points.coords, *sizes]), points.starts) if sizes else points
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """Standardized, by column and cell."""
+        return self._sample.x.sum(self._on_x * self.y)
+
+    def total(self, units: Points, cell: Ints) -> Floats:
+        """For each group of units, their total on the line of its `cell`."""
+        centred = (units.sum_any(self.columns(units, cell).coords) - units.sizes * self._mean[:, cell]) / self.x_unit[
+            :, cell
+        ]
+        return units.sizes * self.y_mean[cell] + (self.slopes[:, cell] * centred).sum(axis=0) * self.y_unit[cell]
 
     def correction(self, weights: Floats, wanted_mean: Floats) -> Floats:
         """What to add to rows of weights so that they give each cell's `wanted_mean` of x: linear calibration.
@@ -29,24 +59,27 @@ class Trend:
         cells = self._sample.x
         wanted = (wanted_mean - self._mean) / self.x_unit * cells.sum(weights)[:, None]
         shortfall = wanted - cells.sum(weights[:, None] * self.x)
-        return np.einsum("kpn,pn->kn", cells.each(shortfall), self._slope_weights(self.x))
+        return np.einsum("kpn,pn->kn", cells.each(shortfall), self._on_x)
 
-    def bend(self, population: Points) -> Floats:
+    def bend(self, below: Floats, above: Floats) -> Floats:
         """What each cell's total would gain beyond the sample's range, if the line could bend at each mean of x.
 
         A sample of a skewed x usually misses the far tail, where the line stands in for a curve. The residuals cannot
-        show that bias, and this estimates it.
+        show that bias, and this estimates it. `below` and `above` are how far in all the units lie outside the range,
+        in the standardized columns.
         """
         cells, bends = self._sample.x, np.abs(self.x)
         bends -= cells.each(cells.sum(bends * self._sample.shares))
         # Only the part of a bend that no line explains: with two sampled values of x, there is none.
-        on_x = cells.sum(bends[:, None] * self._slope_weights(self.x))
+        on_x = cells.sum(bends[:, None] * self._on_x)
         bends -= np.einsum("bpn,pn->bn", cells.each(on_x), self.x)
         slopes = cells.sum(self._slope_weights(bends) * self.y)
-        overhangs = [population.along(axis).overhang(cells.along(axis)) for axis in range(cells.dimensions)]
-        below, above = np.stack(overhangs, axis=1) / self.x_unit
         gains = above + below - np.einsum("bpc,pc->bc", on_x, above - below)
         return (slopes * gains).sum(axis=0) * self.y_unit
+
+    @cached_property
+    def _on_x(self) -> Floats:
+        return self._slope_weights(self.x)
 
     def _slope_weights(self, centred: Floats) -> Floats:
         """Each row's weight in its cell's slopes on these columns."""

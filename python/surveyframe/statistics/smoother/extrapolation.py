@@ -1,0 +1,92 @@
+"""What a total owes to the population units that lie beyond the sampled range of x."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.groups import ranges
+from surveyframe.numerics.kernel_sums.points import Points
+from surveyframe.statistics.smoother.sample import Sample
+from surveyframe.statistics.smoother.smoother import Smoother
+from surveyframe.statistics.smoother.trend import Trend
+
+# A line whose residuals are less than this part of y's own deviations is close to an identity, such as women on people.
+# On real populations those held beyond the sample, and looser ones often did not.
+_TIGHT = 0.09
+
+
+class Extrapolation(NamedTuple):
+    """Each has an entry for each cell."""
+
+    total: Floats  # the line's, over those units
+    bend: Floats  # what a bent line would add to the straight one there
+    doubt: Floats  # how much lower and how much higher the total is if the slope changes there: two rows
+
+
+def extrapolation(sample: Sample, population: Points, trend: Trend, residuals: Floats) -> Extrapolation:
+    """Units that were certain to be drawn hardly enter the fit, so they neither extend the range nor lie beyond it."""
+    known = sample.certain & sample.x.each(~np.logical_and.reduceat(sample.certain, sample.x.starts[:-1]))
+    low, high = _range(trend.columns(sample.x).take(np.flatnonzero(~known)))
+    total, overhang = _beyond(_outside(population, low, high), trend, low, high)
+    if known.any():
+        known_total, known_overhang = _beyond(
+            _outside(sample.x.take(np.flatnonzero(known)), low, high), trend, low, high
+        )
+        total, overhang = total - known_total, overhang - known_overhang
+    overhang /= trend.x_unit
+    return Extrapolation(total, trend.bend(*overhang), _doubt(sample, trend, residuals, overhang))
+
+
+def _doubt(sample: Sample, trend: Trend, residuals: Floats, overhang: Floats) -> Floats:
+    """No sample shows the slope beyond its range. Cities are not large villages, so it may halve or double there."""
+    below, above = (overhang * trend.slopes).sum(axis=1) * trend.y_unit
+    rise = np.array([-below, above])
+    doubt = np.array([np.maximum(-rise, rise / 2), np.maximum(rise, -rise / 2)]).sum(axis=1)
+    cells = sample.x
+    centred = sample.y - cells.each(cells.sum(sample.y) / cells.sizes)
+    scatter, deviation = cells.sum(np.abs([residuals, centred]))
+    return doubt * np.minimum(scatter / np.where(deviation > 0, _TIGHT * deviation, np.inf), 1) ** 2
+
+
+def _range(points: Points) -> tuple[Floats, Floats]:
+    starts = points.starts[:-1]
+    return np.minimum.reduceat(points.coords, starts, axis=1), np.maximum.reduceat(points.coords, starts, axis=1)
+
+
+def _outside(units: Points, low: Floats, high: Floats) -> Points:
+    """The units that are out of their cell's range on any auxiliary."""
+    if units.dimensions > 1:
+        low, high = units.each(low[: units.dimensions]), units.each(high[: units.dimensions])
+        return units.take(np.flatnonzero(((units.coords < low) | (units.coords > high)).any(axis=0)))
+    cell = np.arange(units.groups)
+    first = np.column_stack([units.starts[:-1], units.locate(cell, high[0], "right")]).ravel()
+    last = np.column_stack([units.locate(cell, low[0]), units.starts[1:]]).ravel()
+    return units.take(ranges(first, last - first))
+
+
+def _beyond(units: Points, trend: Trend, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """The line's total, and how far in all the units lie below and above the range, by the line's column and cell."""
+    columns = trend.columns(units).coords
+    distances = np.maximum([units.each(low) - columns, columns - units.each(high)], 0)
+    return trend.total(units, np.arange(units.groups)), units.sum_any(distances)
+
+
+def out_of_reach(population: Points, smoother: Smoother) -> Floats:
+    """For each cell, the population units with no sampled unit within the kernel's reach on every auxiliary."""
+    sampled, reach = smoother.sample.x, smoother.local.kernel.reach
+    if population.dimensions == 1:
+        with np.errstate(over="ignore"):
+            radius = np.minimum(sampled.each(smoother.cell_bandwidth[0]) * reach, 1e300)
+        low = population.locate(sampled.group, sampled.coords[0] - radius)
+        high = population.locate(sampled.group, sampled.coords[0] + radius, "right")
+        low[1:] = np.maximum(low[1:], high[:-1])
+        return population.sizes - sampled.sum((high - low) * 1.0)
+    from scipy.spatial import KDTree
+
+    def apart(points: Points) -> Floats:
+        return np.vstack([points.coords, points.group * 2 * reach]).T
+
+    tree = KDTree(apart(smoother.local.sources))
+    distances, _ = tree.query(apart(smoother.scaled(population)), p=np.inf, distance_upper_bound=reach)
+    return population.sum(np.isinf(distances) * 1.0)
