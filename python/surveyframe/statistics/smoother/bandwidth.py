@@ -16,7 +16,13 @@ _CANDIDATES = 2.0 ** (np.arange(6, -13, -1) / 2)
 
 
 def choose_bandwidth(
-    asked: Bandwidth, sample: Sample, trend: Trend, settings: Settings, population: Points | None
+    asked: Bandwidth,
+    sample: Sample,
+    trend: Trend,
+    settings: Settings,
+    population: Points | None,
+    *,
+    for_curve: bool = False,
 ) -> Floats:
     """The bandwidths that `asked` stands for. Without a population, the weighted sample gives the scale of x."""
     _check_work(sample, settings, fits=1 + len(_CANDIDATES) * (isinstance(asked, str) and asked == "cv"))
@@ -26,7 +32,9 @@ def choose_bandwidth(
         deviation = _deviation(sample.x, sample.weights, sample.domain)
     else:
         deviation = _deviation(population, None, sample.domain)
-    return deviation * (_rule(sample, settings) if asked == "rule" else _validated(sample, trend, settings, deviation))
+    if asked == "rule":
+        return deviation * _rule(sample, settings)
+    return deviation * _validated(sample, trend, settings, deviation, for_curve)
 
 
 def _check_work(sample: Sample, settings: Settings, fits: int) -> None:
@@ -60,15 +68,29 @@ def _rule(sample: Sample, settings: Settings) -> Floats:
     return settings.kernel.equivalent_bandwidth * (4 / (dimensions + 2) / rows) ** (1 / (dimensions + 4))
 
 
-def _validated(sample: Sample, trend: Trend, settings: Settings, deviation: Floats) -> Floats:
+def robust_rule(sample: Sample, settings: Settings) -> Floats:
+    """The rule on the sample's scale: the lesser of x's standard deviation and its quartiles' distance over 1.34."""
+    cells, deviation = sample.x, _deviation(sample.x, sample.weights, sample.domain)
+    first, third = cells.starts[:-1] + cells.sizes // 4, cells.starts[1:] - 1 - cells.sizes // 4
+    for axis, scale in enumerate(deviation):
+        line = cells.along(axis).coords[0]
+        spans = sum_by(sample.domain, (line[third] - line[first]) * cells.sizes, sample.domains)
+        robust = spans / sum_by(sample.domain, cells.sizes, sample.domains) / 1.34
+        np.minimum(scale, robust, out=scale, where=robust > 1e-3 * scale)  # ties can leave no distance
+    return deviation * _rule(sample, settings)
+
+
+def _validated(sample: Sample, trend: Trend, settings: Settings, deviation: Floats, for_curve: bool) -> Floats:
     """The widest candidate whose weighted sum of squared left-out residuals is the least, or as good as the least.
 
     With a trend the widest is the regression estimator, and a narrower one must beat it by more than the standard
     error of their difference (Breiman et al. 1984). Otherwise one or two heavy rows would choose the bandwidth.
+    A curve must be right everywhere, not only where a total's variance lies, so it takes the least by design weight.
     """
     folds = sample.folds
-    weights = sample.fit_weights * (sample.weights > 0)  # a row that is lent to a pooled cell counts in its own
-    weights /= weights.max()
+    # A row that is lent to a pooled cell has no design weight there, and counts in its own.
+    weights = sample.weights if for_curve else sample.fit_weights * (sample.weights > 0)
+    weights = weights / weights.max()
     units = sample.x.each(
         (sum_by(sample.domain, trend.y_unit, sample.domains) / np.bincount(sample.domain))[sample.domain]
     )
@@ -85,7 +107,7 @@ def _validated(sample: Sample, trend: Trend, settings: Settings, deviation: Floa
     losses = by_domain(by_fold)
     excess = losses - losses.min(axis=0)
     allowed = 1e-9 * losses.min(axis=0) + 1e-16 * sum_by(domain, folds.sum(weights), sample.domains)
-    if settings.trend:
+    if settings.trend and not for_curve:
         by_fold -= by_fold[losses.argmin(axis=0)[domain], np.arange(len(folds))]
         allowed = allowed + np.sqrt(np.maximum(by_domain(by_fold**2) - excess**2 / np.bincount(domain), 0))
     return _CANDIDATES[np.argmax(excess <= allowed, axis=0)]

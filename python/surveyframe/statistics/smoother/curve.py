@@ -9,7 +9,7 @@ from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.kernel_sums.pairs import check_pairs
 from surveyframe.numerics.kernel_sums.points import Points, arrange, group_starts
 from surveyframe.numerics.progress import progress
-from surveyframe.statistics.smoother.bandwidth import choose_bandwidth
+from surveyframe.statistics.smoother.bandwidth import choose_bandwidth, robust_rule
 from surveyframe.statistics.smoother.sample import Bandwidth, Sample, Settings
 from surveyframe.statistics.smoother.smoother import Smoother
 from surveyframe.statistics.smoother.trend import Trend
@@ -43,10 +43,10 @@ def kernel_curve(
     points, order = arrange(at, cell, sample.x.groups)
     check_pairs(_WEIGHT_COST * (1 + settings.l2_steps) * len(sample.x) * float(points.sizes.max()))
     trend = Trend(sample, settings, asked, population)
-    bandwidth = choose_bandwidth(asked, sample, trend, settings, population)
+    bandwidth = choose_bandwidth(asked, sample, trend, settings, population, for_curve=True)
     smoother = Smoother(sample, trend, settings, bandwidth)
     # Noisy data make cross-validation choose a straight line, whose bias only a much narrower fit can show.
-    narrower = np.minimum(bandwidth * _NARROWER, choose_bandwidth("rule", sample, trend, settings, None))
+    narrower = np.minimum(bandwidth * _NARROWER, robust_rule(sample, settings))
     narrow = Smoother(sample, trend, replace(settings, degree=1), narrower)
     residuals, restore = smoother.residuals(), np.argsort(order)
     curve, undersmoothed = (Fitted(*_fitted(fit, points, residuals)[:, restore]) for fit in (smoother, narrow))
