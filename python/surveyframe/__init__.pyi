@@ -32,12 +32,14 @@ from .devices import (
     Warner,
 )
 from .errors import ConvergenceError, DesignError, FormulaError, LimitError, SurveyError
+from .estimands.pipeline.aggregate import Aggregate
+from .planning.sample_size import rr_sample_size
+from .planning.simulate import simulate
 from .report.charts import plot_curve, plot_estimates, plot_histogram, plot_weights
 from .report.summary import svy_summary
 from .report.tables import to_table
 from .sources.files import read_codebook, read_survey
-from .verbs.chisq import svy_chisq
-from .verbs.comparisons import svy_ranktest, svy_ttest
+from .verbs.comparisons import svy_chisq, svy_ranktest, svy_ttest
 from .verbs.contrast import svy_contrast
 from .verbs.crosstab import svy_table
 from .verbs.distribution import svy_cdf, svy_quantile
@@ -47,17 +49,17 @@ from .verbs.hidden_distribution import rr_cdf, rr_posterior, rr_quantile
 from .verbs.kernel import np_mean, np_total, np_weights
 from .verbs.kernel_curve import np_curve
 from .verbs.means import svy_mean, svy_prop, svy_ratio, svy_total
+from .verbs.pipeline import GroupedDesign, count, mean, median, n, prop, quantile, sd, total, var
 from .verbs.randomized import rr_compare, rr_mean, rr_total, rr_transform, rr_var
 from .verbs.replicates import with_replicates
 from .verbs.rr_glm import rr_glm
-from .verbs.sample_size import rr_sample_size
-from .verbs.simulate import simulate
 from .verbs.spread import svy_corr, svy_var
 from .verbs.weighting import adjust_nonresponse, calibrate, post_stratify, rake, standardize, trim_weights
 
 __version__: str
 
 __all__ = [
+    "Aggregate",
     "BarLev",
     "Christofides",
     "ConvergenceError",
@@ -75,6 +77,7 @@ __all__ = [
     "ForcedResponse",
     "FormulaError",
     "GlmFit",
+    "GroupedDesign",
     "Kuk",
     "LimitError",
     "Mangat",
@@ -94,11 +97,15 @@ __all__ = [
     "Warner",
     "adjust_nonresponse",
     "calibrate",
+    "count",
     "datasets",
     "draw",
     "fit_glm",
     "inclusion_probs",
     "joint_probs",
+    "mean",
+    "median",
+    "n",
     "np_curve",
     "np_mean",
     "np_total",
@@ -108,6 +115,8 @@ __all__ = [
     "plot_histogram",
     "plot_weights",
     "post_stratify",
+    "prop",
+    "quantile",
     "rake",
     "read_codebook",
     "read_survey",
@@ -121,6 +130,7 @@ __all__ = [
     "rr_total",
     "rr_transform",
     "rr_var",
+    "sd",
     "simulate",
     "standardize",
     "svy_cdf",
@@ -139,6 +149,8 @@ __all__ = [
     "svy_ttest",
     "svy_var",
     "to_table",
+    "total",
     "trim_weights",
+    "var",
     "with_replicates",
 ]

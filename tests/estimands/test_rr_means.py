@@ -31,7 +31,6 @@ from surveyframe import (
     svy_total,
     svy_var,
 )
-from surveyframe.devices.powers import fourth_powers
 
 DEVICE, WARNER = DeviceI(a=[1, 2, 3, 4], b=[100, 500, 900]), Warner(0.75)
 HABIT = Misclassification([[0.8, 0.15, 0.05], [0.1, 0.7, 0.2], [0.05, 0.1, 0.85]], ["never", "sometimes", "often"])
@@ -197,7 +196,7 @@ def test_the_variance_is_unbiased_over_the_cards():
 )
 def test_fourth_powers_are_unbiased(device, y, answers):
     r = device.unbias([pl.Series(answers * 2)])[0]
-    powers = fourth_powers(device, r, y - np.repeat([2.0, -3.0], len(answers)))
+    powers = device.fourth_powers(r, y - np.repeat([2.0, -3.0], len(answers)))
     assert powers.reshape(2, -1).mean(axis=1) == pytest.approx([16, 81])
 
 

@@ -74,7 +74,7 @@ def draw(
         squares = units.strata.sum(np.where(probs < 1, probs**2, 0))[np.unique(units.strata.codes[chosen])]
         joint = Joint("hartley-rao", "yg", population_squares=squares)
     sample = Sample(data, 1 / stage.at_rows(probs[chosen]), Linearized(Sampling((stage,), "fail", joint)))
-    return assemble(sample, recipe, Population(frame))
+    return assemble([sample], recipe, Population(frame))
 
 
 def _first_stage(recipe: Structure, frame: pl.DataFrame) -> Stage:

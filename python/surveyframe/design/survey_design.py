@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import polars as pl
 
 from surveyframe.design import description, export, operations, projection
+from surveyframe.design import imputations as imputing
 from surveyframe.design.arguments import structure
 from surveyframe.design.deferred import Deferred, Recipe, Source
 from surveyframe.design.operations import Operation
@@ -15,14 +16,20 @@ from surveyframe.design.replication import methods
 from surveyframe.design.sample import Sample
 from surveyframe.design.structure import check_population
 from surveyframe.design.supplied import check_rho, supplied
-from surveyframe.errors import SurveyError, check_choice, check_count, check_flag, check_method
-from surveyframe.formula.terms import Terms
+from surveyframe.errors import DesignError, SurveyError, check_choice, check_count, check_flag, check_method
+from surveyframe.formula.terms import Terms, columns_of, resolve
 from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Seed, generator
 from surveyframe.sources.frames import as_frame, collected, schema_frame
 
+if TYPE_CHECKING:
+    from surveyframe.estimands.pipeline.aggregate import Aggregate
+    from surveyframe.estimands.pipeline.aggregation import VarTypes
+    from surveyframe.verbs.pipeline import GroupedDesign
+
 P = ParamSpec("P")
 T = TypeVar("T")
+State: TypeAlias = Sample | Deferred
 
 
 class SurveyDesign:
@@ -59,8 +66,9 @@ class SurveyDesign:
           weights    10 to 30, sum 80; Kish effective size 3
     """
 
-    __slots__ = ("_population", "_recipe", "_state")
-    _state: Sample | Deferred
+    __slots__ = ("_population", "_recipe", "_states")
+    #: One, or one for each imputation.
+    _states: Sequence[State]
     _recipe: Recipe
     _population: Population
 
@@ -146,16 +154,16 @@ class SurveyDesign:
     ) -> None:
         self._recipe, self._population = recipe, known
         if isinstance(frame, pl.LazyFrame):
-            self._state = Deferred(Source(frame, schema.columns), recipe, schema)
+            self._states = [Deferred(Source(frame, schema.columns), recipe, schema)]
             return
-        self._state = recipe.build(frame)
+        self._states = [recipe.build(frame)]
         if not isinstance(known.source, pl.LazyFrame) and known.size is not None:
             check_population(known.size, frame.height)
 
     @property
     def data(self) -> pl.DataFrame:
-        """The rows in the domain. A lazy design reads them."""
-        return sample_of(self, None, fixed_order=True).data().clone()
+        """The rows in the domain. A lazy design reads them. With imputations, each one's rows with its number."""
+        return rows_by_imputation(self, lambda one: sample_of(one, None, fixed_order=True).data().clone())
 
     @property
     def columns(self) -> list[str]:
@@ -170,12 +178,13 @@ class SurveyDesign:
     @property
     def weights(self) -> pl.Series:
         """The final weights of the rows in the domain, in the order of `data`."""
-        return pl.Series("weight", sample_of(self, (), fixed_order=True).domain_weights.copy())
+        samples = (sample_of(one, (), fixed_order=True) for one in imputations_of(self))
+        return pl.concat([pl.Series("weight", sample.domain_weights.copy()) for sample in samples])
 
     @property
     def df(self) -> int | float:
         """The design degrees of freedom: PSUs less strata, counting those that hold rows of the domain. R: `degf`."""
-        df = sample_of(self, ()).df
+        df = sum(sample_of(one, ()).df for one in imputations_of(self)) / len(self._states)
         return int(df) if df.is_integer() else df
 
     def filter(self, *predicates: Any, **constraints: Any) -> "SurveyDesign":
@@ -261,12 +270,7 @@ class SurveyDesign:
         """Add or replace columns, as in polars. The design variables stay as they were. R: `update`."""
         listed = [operations.as_expression(expr) for expr in operations.flattened(exprs)]
         listed += [operations.as_expression(expr).alias(name) for name, expr in named_exprs.items()]
-        state = self._state
-        columns, schema = operations.new_columns(listed, state.frame)
-        after = state.then(columns, schema) if isinstance(state, Deferred) else columns.operation.apply(state)
-        return assemble(
-            after, self._recipe, self._population.changing(columns.writes.intersection(state.frame.columns))
-        )
+        return _with_columns(self, [listed] * len(self._states))
 
     def join(self, other: Any, on: Terms, how: str = "inner", *, suffix: str = "_right") -> "SurveyDesign":
         """Add the columns of `other`. A join that would add or drop rows is refused.
@@ -274,13 +278,97 @@ class SurveyDesign:
         With `how="left"`, a row without a match gets nulls.
         """
         check_choice("how", how, ("inner", "left"))
-        state = self._state
-        lookup = operations.lookup(collected(other, "other"), on, how, suffix, state.frame)
-        if isinstance(state, Deferred):
-            after: Sample | Deferred = state.then(lookup.operation, lookup.joined(state.frame))
-        else:
-            after = lookup.operation.apply(state)
-        return assemble(after, self._recipe, self._population)
+        lookup = operations.lookup(collected(other, "other"), on, how, suffix, schema_of(self))
+        states = [_widened(state, lookup.operation, lookup.joined) for state in self._states]
+        return assemble(states, self._recipe, self._population)
+
+    @public
+    def with_imputations(
+        self, imputations: Any, *, index: Terms | None = None, on: Terms | None = None
+    ) -> "SurveyDesign":
+        """Declare multiple imputations or plausible values, which every verb then pools. R: `mitools`, `withPV`.
+
+        `filter`, `with_columns` and the weighting steps that follow apply to each imputation.
+
+        Args:
+            imputations: A mapping from a new name to its columns, one for each imputation: a regex in `^...$`, a
+                selector or a list, paired in order. Or a list of completed frames, or one frame that stacks them. Their
+                columns replace or join the design's.
+            index: In a stacked frame, the column that numbers the imputations.
+            on: The columns that identify a row. Without them, each imputation has the design's rows in order.
+
+        Returns:
+            A design whose results follow Rubin's rules, and have the column `fmi`.
+
+        See Also:
+            `SurveyDesign.with_columns`, `SurveyDesign.join`
+
+        Examples:
+            >>> import polars as pl
+            >>> from surveyframe import SurveyDesign, svy_mean
+            >>> design = SurveyDesign(pl.DataFrame({"pv1": [1, 2, 6], "pv2": [2, 4, 6]}))
+            >>> svy_mean(design.with_imputations({"math": "^pv[0-9]+$"}), "~math")["estimate"].item()
+            3.5
+        """
+        schema = schema_of(self)
+        if isinstance(imputations, Mapping) and index is None and on is None:
+            exprs = imputing.plausible_values(imputations, schema)
+            return _with_columns(assemble(_paired(self, len(exprs)), self._recipe, self._population), exprs)
+        completions = imputing.completions(imputations, index, on, schema, columns_of(self._recipe.terms))
+        pairs = zip(_paired(self, len(completions)), completions, strict=True)
+        states = [_widened(state, each.operation, each.schema_after) for state, each in pairs]
+        return assemble(states, self._recipe, self._population)
+
+    @public
+    def group_by(self, *by: Terms, overall: bool | str = False) -> "GroupedDesign":
+        """Split the design into domains, for `agg`. R: `group_by` in srvyr, and with `overall=`, `cascade`.
+
+        Args:
+            *by: Column names, one-sided formulas or polars expressions.
+
+        Returns:
+            The grouped design, whose `agg` gives a row for each group.
+
+        See Also:
+            `SurveyDesign.agg`
+
+        Examples:
+            >>> import polars as pl
+            >>> import surveyframe as sf
+            >>> design = sf.SurveyDesign(pl.DataFrame({"g": list("aabb"), "y": [1, 3, 6, 8]}))
+            >>> design.group_by("g").agg(sf.mean("y"), vartype=None).rows()
+            [('a', 2.0), ('b', 7.0)]
+        """
+        from surveyframe.verbs.pipeline import GroupedDesign
+
+        terms = operations.flattened(by)
+        resolve(terms, schema_of(self), "group_by")
+        return GroupedDesign(self, terms, overall)
+
+    @public
+    def agg(
+        self,
+        *aggregates: "Aggregate",
+        vartype: "VarTypes" = "se",
+        conf_level: float = 0.95,
+        df: float | None = None,
+        **named: "Aggregate",
+    ) -> pl.DataFrame:
+        """Several statistics of the whole design at once. R: `srvyr::summarise`.
+
+        Returns:
+            One row, with each aggregate's columns.
+
+        See Also:
+            `SurveyDesign.group_by`, `mean`, `total`, `quantile`, `prop`
+
+        Examples:
+            >>> import polars as pl
+            >>> import surveyframe as sf
+            >>> sf.SurveyDesign(pl.DataFrame({"y": [1, 3]})).agg(sf.mean("y"), rows=sf.n()).to_dicts()
+            [{'y': 2.0, 'y_se': 1.0, 'rows': 2}]
+        """
+        return self.group_by().agg(*aggregates, vartype=vartype, conf_level=conf_level, df=df, **named)
 
     def pipe(self, function: Callable[Concatenate["SurveyDesign", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """`function(design, *args, **kwargs)`, for chaining."""
@@ -326,19 +414,21 @@ class SurveyDesign:
 
         The new columns are `weight` (`final_weight` if that is taken) and `replicate_1`, `replicate_2` and so on.
         """
-        return export.with_weights(sample_of(self, None, fixed_order=True))
+        return rows_by_imputation(self, lambda one: export.with_weights(sample_of(one, None, fixed_order=True)))
 
     @property
     def replicate_spec(self) -> dict[str, Any]:
         """Keywords such that `from_replicates(d.to_frame(), **d.replicate_spec)` gives the same standard errors."""
-        return export.replicate_spec(sample_of(self, ()), schema_of(self).columns)
+        return export.replicate_spec(sample_of(imputations_of(self)[0], ()), schema_of(self).columns)
 
     def summary(self) -> pl.DataFrame:
         """One row: the counts of rows, stages, strata, PSUs and replicates, the weights and Kish's effective size."""
-        return description.summary(sample_of(self, ()), self._recipe)
+        return rows_by_imputation(self, lambda one: description.summary(sample_of(one, ()), self._recipe))
 
     def _described(self) -> dict[str, str]:
-        return description.lines(self._state if isinstance(self._state, Sample) else None, self._recipe)
+        first, count = self._states[0], len(self._states)
+        lines = description.lines(first if isinstance(first, Sample) else None, self._recipe)
+        return lines if count == 1 else {**lines, "imputed": f"{count} imputations, of which this is the first"}
 
     def __repr__(self) -> str:
         return description.as_text(self._described())
@@ -350,42 +440,80 @@ class SurveyDesign:
 # The package's own access to a design.
 
 
-def assemble(state: Sample | Deferred, recipe: Recipe, population: Population) -> SurveyDesign:
+def assemble(states: Sequence[State], recipe: Recipe, population: Population) -> SurveyDesign:
     design = SurveyDesign.__new__(SurveyDesign)
-    design._state, design._recipe, design._population = state, recipe, population
+    design._states, design._recipe, design._population = states, recipe, population
     return design
 
 
-def state_of(design: SurveyDesign) -> Sample | Deferred:
+def states_of(design: SurveyDesign) -> Sequence[State]:
     if not isinstance(design, SurveyDesign):
         raise SurveyError(
             f"The first argument must be a SurveyDesign, not {type(design).__name__}. "
             "Wrap the data in one, and put the formula second."
         )
-    return design._state
+    return design._states
+
+
+def imputations_of(design: SurveyDesign) -> list[SurveyDesign]:
+    """Each imputation as a design of its own; without any, the design itself."""
+    states = states_of(design)
+    return [design] if len(states) == 1 else [assemble([state], design._recipe, design._population) for state in states]
+
+
+def rows_by_imputation(design: SurveyDesign, rows: Callable[[SurveyDesign], pl.DataFrame]) -> pl.DataFrame:
+    """For what cannot be pooled: `rows(design)`, or each imputation's rows with its number."""
+    frames = [rows(one) for one in imputations_of(design)]
+    return frames[0] if len(frames) == 1 else imputing.numbered(frames)
 
 
 def schema_of(design: SurveyDesign) -> pl.DataFrame:
     """A frame with the design's columns, to resolve terms against."""
-    return state_of(design).frame
+    return states_of(design)[0].frame
 
 
 def sample_of(design: SurveyDesign, columns: Iterable[str] | None, *, fixed_order: bool = False) -> Sample:
     """The sample in memory, with at least these columns (None: all). Rows that the user sees need a fixed order."""
-    state = state_of(design)
+    state, *others = states_of(design)
+    if others:
+        raise DesignError("This needs one data set, and the design has imputations. Do it before with_imputations.")
     return state if isinstance(state, Sample) else state.query(columns, fixed_order=fixed_order).collect()
 
 
 def population_of(design: SurveyDesign) -> Population:
-    state_of(design)
+    states_of(design)
     return design._population
 
 
 def changed(design: SurveyDesign, operation: Operation, population: Population | None = None) -> SurveyDesign:
-    state = state_of(design)
-    after = state.then(operation) if isinstance(state, Deferred) else operation.apply(state)
-    return assemble(after, design._recipe, population or design._population)
+    states = states_of(design)
+    samples = [state for state in states if isinstance(state, Sample)]
+    lazy = [state.then(operation) for state in states if isinstance(state, Deferred)]
+    return assemble(
+        lazy or imputing.applied_to_each(operation, samples), design._recipe, population or design._population
+    )
 
 
 def with_sample(design: SurveyDesign, sample: Sample) -> SurveyDesign:
-    return assemble(sample, design._recipe, design._population)
+    return assemble([sample], design._recipe, design._population)
+
+
+def _with_columns(design: SurveyDesign, exprs: Sequence[Sequence[pl.Expr]]) -> SurveyDesign:
+    """`exprs` has a list for each imputation."""
+    states: list[State] = []
+    for state, own in zip(design._states, exprs, strict=True):
+        columns, schema = operations.new_columns(own, state.frame)
+        states.append(state.then(columns, schema) if isinstance(state, Deferred) else columns.operation.apply(state))
+    return assemble(states, design._recipe, design._population.changing(columns.writes.intersection(design.columns)))
+
+
+def _widened(state: State, operation: Operation, schema_after: Callable[[pl.DataFrame], pl.DataFrame]) -> State:
+    return state.then(operation, schema_after(state.frame)) if isinstance(state, Deferred) else operation.apply(state)
+
+
+def _paired(design: SurveyDesign, count: int) -> list[State]:
+    """A state for each of so many new imputations, which go with any earlier ones in order."""
+    states = list(design._states)
+    if len(states) not in (1, count):
+        raise DesignError(f"The design has {len(states)} imputations, and these are {count}. Give as many.")
+    return states * count if len(states) == 1 else states

@@ -33,6 +33,11 @@ class Direct(AmountDevice):
     def trait_likelihoods(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
         return OPEN_QUESTION.trait_likelihoods(self._columns(answers))
 
+    def trait_variances(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
+        z = read_amounts(answers[0])
+        variances = np.where((z == 0) | (z == 1), 0.0, np.nan)
+        return variances, variances
+
 
 @dataclass(frozen=True, repr=False)
 class DeviceI(AmountDevice):

@@ -96,6 +96,22 @@ class Device:
             'does not. Use rr_mean, or a model with family="gaussian".'
         )
 
+    def trait_variances(self, answers: Sequence[pl.Series]) -> tuple[Floats | float, Floats | float] | None:
+        """V(r) without and with the trait, for all rows or for each; NaN for a row, or None, if there is no trait."""
+        if self.yes_rates is None:
+            return None
+        without, having = (rate * (1 - rate) / (self.yes_rates[1] - self.yes_rates[0]) ** 2 for rate in self.yes_rates)
+        return without, having
+
+    def fourth_powers(self, r: Floats, centres: Floats) -> Floats:
+        """By row, a function of the unbiased value r whose mean is (y - centre)^4."""
+        if not (self.hides_trait or self.levels):
+            raise SurveyError(
+                f"With an fpc, the standard error of a variance needs the device's `fourth_powers`, which "
+                f"{type(self).__name__} lacks. Describe it with Scrambled(), or leave the fpc out of the design."
+            )
+        return (1 - r) * centres**4 + r * (1 - centres) ** 4  # y is 0 or 1
+
     def arms(self, answers: Sequence[pl.Series]) -> Iterator[tuple["Device", Ints, Sequence[pl.Series]]]:
         """Each arm's device, rows and answers. Only a split sample has more than one arm."""
         yield self, np.arange(len(answers[0])), answers

@@ -129,6 +129,11 @@ class AmountDevice(Device):
             )
         return self.branches
 
+    def fourth_powers(self, r: Floats, centres: Floats) -> Floats:
+        from surveyframe.devices.powers import fourth_powers  # it builds on this module
+
+        return fourth_powers(self, r, centres)
+
     def scramble(self, y: Values, seed: Seed = None) -> pl.Series:
         """The answers of people whose true amounts are `y`, in a Series named `z`. A missing amount stays missing.
 

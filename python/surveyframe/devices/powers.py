@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from surveyframe.devices.base import Device
 from surveyframe.devices.draws import Draw, box
 from surveyframe.devices.linear import AmountDevice, Branch, Pairs
-from surveyframe.devices.split import SplitSample
 from surveyframe.errors import SurveyError
 from surveyframe.formula.columns import LARGEST
 from surveyframe.numerics.arrays import Floats
@@ -17,17 +15,12 @@ _POWERS = range(5)
 _SLICES = 200
 
 
-def fourth_powers(device: Device, r: Floats, centres: Floats) -> Floats:
+def fourth_powers(device: AmountDevice, r: Floats, centres: Floats) -> Floats:
     """By row, a function of the unbiased value r whose mean is (y - centre)^4."""
     if np.abs(r).max(initial=0) > LARGEST:
         raise SurveyError(f"The variance of amounts beyond {LARGEST:g} would overflow. Give them in a larger unit.")
-    if isinstance(device, SplitSample):
-        powers = np.empty(len(r))
-        for own, rows in zip(device.devices, device.rows, strict=True):
-            powers[rows] = fourth_powers(own, r[rows], centres[rows])
-        return powers
-    if not isinstance(device, AmountDevice) or not len(r):
-        return (1 - r) * centres**4 + r * (1 - centres) ** 4  # y is 0 or 1
+    if not len(r):
+        return r
     # Powers are taken about an origin among the data, so that a large mean costs no accuracy.
     origin = float(centres.mean())
     moments, unbiased = _moments(device, origin), list[Floats]()

@@ -46,6 +46,20 @@ class SplitSample(Device):
     def trait_likelihoods(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
         return self._pooled(answers, lambda device, own: device.trait_likelihoods(own))
 
+    def trait_variances(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats] | None:
+        variances = np.empty((2, self.size))
+        for device, rows, own in self.arms(answers):
+            if (found := device.trait_variances(own)) is None:
+                return None
+            variances[0, rows], variances[1, rows] = found
+        return variances[0], variances[1]
+
+    def fourth_powers(self, r: Floats, centres: Floats) -> Floats:
+        powers = np.empty(len(r))
+        for device, rows in zip(self.devices, self.rows, strict=True):
+            powers[rows] = device.fourth_powers(r[rows], centres[rows])
+        return powers
+
     def _pooled(
         self, answers: Sequence[pl.Series], read: Callable[[Device, list[pl.Series]], tuple[Floats, Floats]]
     ) -> tuple[Floats, Floats]:

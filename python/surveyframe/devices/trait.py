@@ -129,6 +129,9 @@ class TraitDevice(Device):
         without, having = look_up(self.chances, self.codes(answers))
         return without, having
 
+    def trait_variances(self, answers: Sequence[pl.Series]) -> tuple[float, float]:
+        return self.rule.expected_noise(0, 0), self.rule.expected_noise(1, 0)
+
     def scramble(self, y: Values, seed: Seed = None) -> pl.Series:
         """The answers of people whose traits are `y` (0 and 1, or Booleans), in a Series named `z`.
 

@@ -1,33 +1,29 @@
 """Design effects (Kish 1965): a variance over that of a simple random sample of as many rows."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from surveyframe.inference.estimates import Estimates
-from surveyframe.inference.view import Quantity, View
-from surveyframe.numerics.arithmetic import divide
-from surveyframe.numerics.arrays import Floats
+from surveyframe.inference.results import Estimates
+from surveyframe.inference.view import View
+from surveyframe.numerics.arithmetic import divide, zero_for_nan
+from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.statistics.moments import centred
+from surveyframe.variance.statistic import Statistic
 
 
-def add_design_effects(result: Estimates, view: View, outcomes: Sequence[Quantity], *, replacement: bool) -> None:
-    pairs = zip(outcomes, result.spread.totals, strict=True)
-    spread, population = (result.arranged(part) for part in np.hstack([_spread(view, *pair) for pair in pairs]))
-    unsampled = 1.0 if replacement else 1 - divide(result.n, population)
-    simple = divide(spread * unsampled, result.n - 1)
-    deff = result.std_error**2 / np.where(simple > 0, simple, np.nan)
-    if (
-        not replacement
-        and view.sample.variance.sampling_fractions(view.rows) is None
-        and _looks_relative(view.sample.weights)
-    ):
+def with_design_effect(
+    view: View, statistic: Statistic, present: Bools | None, replacement: bool, found: Estimates
+) -> Estimates:
+    """The statistic's estimates, with the extra "deff"."""
+    one_draw, population = _one_draw(view, statistic, present, found.estimate)
+    unsampled = 1.0 if replacement else 1 - divide(found.n, population)
+    simple = divide(one_draw * unsampled, found.n - 1)
+    deff = found.std_error**2 / np.where(simple > 0, simple, np.nan)
+    note = "no deff: a simple random sample would have no variance"
+    sample = view.sample
+    if not replacement and sample.variance.sampling_fractions(view.rows) is None and _looks_relative(sample.weights):
         deff[:] = np.nan
         note = "deff=True needs weights that sum to the population; use deff='replace'"
-    else:
-        note = "no deff: a simple random sample would have no variance"
-    result.notes.add(np.isnan(deff) & ~np.isnan(result.std_error), note)
-    result.extras["deff"] = deff
+    return found.with_extras(deff=deff).noting(np.isnan(deff) & ~np.isnan(found.std_error), note)
 
 
 def _looks_relative(weights: Floats) -> bool:
@@ -36,16 +32,18 @@ def _looks_relative(weights: Floats) -> bool:
     return bool(total < 2 * len(weights) and total < 2 * np.count_nonzero(weights))
 
 
-def _spread(view: View, outcome: Quantity, totals: Floats) -> Floats:
+def _one_draw(view: View, statistic: Statistic, present: Bools | None, estimate: Floats) -> tuple[Floats, Floats]:
     """By estimate: the variance of one draw, on the estimate's scale, and the population's size."""
-    domains, statistic = view.domains, outcome.statistic
-    population = domains.weighted_total(outcome.present)
-    values = statistic.columns[0]
-    if statistic.groups is domains and values is not None:
-        deviations = centred(domains, values, outcome.present)
-        spread = divide(domains.weighted_total(np.square(deviations, out=deviations)), population)
-    else:
+    domains = view.domains
+    population, values = domains.weighted_total(present), statistic.columns[0]
+    if statistic.groups is not domains or values is None:
         population = np.repeat(population, statistic.groups.size // max(domains.size, 1))
-        shares = divide(totals[0], population)
-        spread = shares * (1 - shares)
-    return np.array([spread if statistic.relative else spread * population**2, population])
+        shares = estimate if statistic.relative else divide(estimate, population)
+        return shares * (1 - shares) * (1 if statistic.relative else population**2), population
+    scale = 1.0 if statistic.relative else population
+    if statistic.relative and (below := statistic.columns[1]) is not present:  # a ratio, whose residuals vary
+        assert below is not None
+        values = values - domains.at_rows(zero_for_nan(estimate)) * below
+        scale = divide(population, domains.weighted_total(below))
+    deviations = centred(domains, values, present)
+    return divide(domains.weighted_total(np.square(deviations, out=deviations)), population) * scale**2, population

@@ -6,14 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from surveyframe.design.deferred import Deferred
-from surveyframe.design.survey_design import SurveyDesign, sample_of, state_of
 from surveyframe.errors import LimitError
-from surveyframe.formula.terms import Term, columns_of, resolve
-from surveyframe.inference import streaming
 from surveyframe.inference.estimates import Estimates
 from surveyframe.inference.options import Options
-from surveyframe.inference.single_psu import never_varies, no_variance, probes
+from surveyframe.inference.single_psu import arbitrary_mean, never_varies, no_variance
 from surveyframe.inference.view import Quantity, View, check_size
 from surveyframe.numerics.arithmetic import zero_for_nan
 from surveyframe.numerics.arrays import Floats, Ints
@@ -26,40 +22,11 @@ Read = Callable[[View], Sequence[Quantity]]
 SharedNoise = Callable[[int, int], Floats | None]
 
 
-def infer(
-    design: SurveyDesign,
-    terms: Sequence[Term],
-    read: Read,
-    options: Options,
-    *,
-    additive: bool = False,
-    shared_noise: SharedNoise | None = None,
-) -> Estimates:
-    """Estimate what `read` makes of the design's `terms`.
-
-    `additive` says that `read` treats each row by itself, so that a lazy design can be reduced a batch at a time.
-    """
-    state = state_of(design)
-    by = resolve(options.by, state.frame, "by")
-    if additive and isinstance(state, Deferred) and not (options.vcov and shared_noise):
-        query = state.query(columns_of([*terms, *by]))
-        if streaming.can_stream(query, [*terms, *by], options):
-            view, outcomes = streaming.reduce(query, terms, by, read, options)
-
-            def probe() -> tuple[View, Sequence[Quantity]]:
-                return streaming.reduce(query, terms, by, lambda batch: probes(batch, read(batch)), options)
-
-            return estimate(view, outcomes, options, probe=probe)
-    view = View.of(sample_of(design, columns_of([*terms, *by])), terms, by)
-    return estimate(view, read(view), options, shared_noise)
-
-
 def estimate(
     view: View,
     outcomes: Sequence[Quantity],
     options: Options,
     shared_noise: SharedNoise | None = None,
-    probe: Callable[[], tuple[View, Sequence[Quantity]]] | None = None,
 ) -> Estimates:
     """The second half of `infer`, for a verb that has its view already."""
     view.check_complete(options)
@@ -73,8 +40,7 @@ def estimate(
     if variance.sampling is None and (flat := no_variance(spread.estimate, spread.variance)).any():
         relative = np.repeat([statistic.relative for statistic in statistics], sizes)
         if (flat & relative).any():
-            probed, tests = (view, probes(view, outcomes)) if probe is None else probe()
-            found = [never_varies(probed.sample.variance, test.statistic) for test in tests]
+            found = [never_varies(variance, arbitrary_mean(o.basis or view.domains, o.present)) for o in outcomes]
             single = relative & np.concatenate(
                 [np.repeat(each, size // len(each)) for each, size in zip(found, sizes, strict=True)]
             )

@@ -1,15 +1,19 @@
 """The keywords that every estimating verb shares."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from surveyframe.design.supplied import check_df
 from surveyframe.errors import check_choice, check_flag, check_number
 from surveyframe.formula.terms import Terms
 
+Interval: TypeAlias = Literal["t", "skew"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     by: Terms | None = None
+    overall: bool | str = False
     na_rm: bool = False
     conf_level: float = 0.95
     df: float | None = None
@@ -17,9 +21,16 @@ class Options:
     interval: str = "t"
 
     def __post_init__(self) -> None:
+        if not isinstance(self.overall, str) or not self.overall:
+            check_flag("overall", self.overall)
         check_flag("na_rm", self.na_rm)
         check_flag("vcov", self.vcov)
         check_number("conf_level", self.conf_level, 0, 1)
         check_choice("interval", self.interval, ("t", "skew"))
         if self.df is not None:
             check_df(self.df)
+
+    @property
+    def overall_label(self) -> str | None:
+        """What a `by` term reads in the rows that are not split by it; None if there are no such rows."""
+        return "Overall" if self.overall is True else self.overall or None

@@ -8,26 +8,37 @@ kept rows are themselves a small sample, whose statistics carry the sums in plac
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
-from surveyframe.design.deferred import Query
+from surveyframe.design.deferred import Deferred, Query
 from surveyframe.design.sample import Sample
 from surveyframe.design.structure import Structure
 from surveyframe.design.supplied import Supplied
-from surveyframe.formula.terms import Term
+from surveyframe.formula.terms import Term, columns_of
+from surveyframe.inference.estimand import Descriptive, Estimand
+from surveyframe.inference.estimation import Reading, estimate_readings
 from surveyframe.inference.options import Options
-from surveyframe.inference.view import Quantity, View, refuse_missing
-from surveyframe.numerics.arrays import Floats, Ints
+from surveyframe.inference.quantity import Quantity
+from surveyframe.inference.results import Estimates
+from surveyframe.inference.single_psu import arbitrary_mean, never_varies
+from surveyframe.inference.view import View, refuse_missing
+from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.groups import any_by, compact, cross, sum_by
 from surveyframe.variance.elements import Elements, Rescan
 from surveyframe.variance.replicated import Replicated
 from surveyframe.variance.rows import Groups
 
+Read: TypeAlias = Callable[[View], Sequence[tuple[View, Sequence[Quantity]]]]
 
-def can_stream(query: Query, terms: Sequence[Term], options: Options) -> bool:
-    recipe = query.recipe
+
+def _can_stream(query: Query, estimand: Descriptive, by: Sequence[Term], options: Options) -> bool:
+    recipe, terms = query.recipe, [*estimand.terms, *by]
+    if options.interval == "skew" and any(term.categorical for term in estimand.terms):  # it needs every cell
+        return False
     if not query.by_row or not all(term.by_row for term in terms):
         return False
     if isinstance(recipe, Supplied):
@@ -35,7 +46,7 @@ def can_stream(query: Query, terms: Sequence[Term], options: Options) -> bool:
     if recipe.joint is not None:
         return bool(recipe.ids) and bool(recipe.probs) and recipe.joint.rule != "matrix"
     # Without clusters the rows are read twice, which gives variances but no covariances.
-    return bool(recipe.ids) or not (options.vcov or recipe.lonely_psu == "adjust")
+    return bool(recipe.ids) or not (options.vcov or estimand.within or recipe.lonely_psu == "adjust")
 
 
 @dataclass
@@ -45,7 +56,9 @@ class _Batch:
     frame: pl.DataFrame
     kept: int
     view: View
-    outcomes: Sequence[Quantity]
+    quantities: Sequence[Quantity]
+    #: The domains of each quantity's own view.
+    domains: Sequence[Groups]
     #: Each row's cell, for all rows and for those that count.
     cells: Ints
     counted_cells: Ints
@@ -59,9 +72,9 @@ class _Reduction:
     query: Query
     terms: Sequence[Term]
     by: Sequence[Term]
-    read: Callable[[View], Sequence[Quantity]]
+    read: Read
     kept: pl.DataFrame | None = None
-    #: By kept row: how many rows it stands for, then for each outcome its count, its columns' sums and its noise.
+    #: By kept row: how many rows it stands for, then for each quantity its count, its columns' sums and its noise.
     sums: list[Floats] = field(default_factory=list)
     replicated: list[Floats] = field(default_factory=list)
     keys: list[Ints] = field(default_factory=list)
@@ -91,23 +104,24 @@ class _Reduction:
         if isinstance(recipe, Structure) and not recipe.weights_by_row:
             sample = replace(sample, weights=np.ones(frame.height))  # they follow from counts not yet known
         view = View.of(self.query.replay(sample), self.terms, self.by)
-        outcomes = self.read(view)
+        owners = [(own.domains, quantity) for own, listed in self.read(view) for quantity in listed]
+        quantities, domains = [quantity for _, quantity in owners], [groups for groups, _ in owners]
         cells, size = _cells(view)
         kept, index = 0 if self.kept is None else self.kept.height, view.rows.index
         counted_kept = kept if index is None else int(np.searchsorted(index, kept))
-        return _Batch(frame, kept, view, outcomes, cells, view.rows.pick(cells), size, counted_kept)
+        return _Batch(frame, kept, view, quantities, domains, cells, view.rows.pick(cells), size, counted_kept)
 
     def add(self, batch: _Batch) -> None:
         fresh = slice(batch.counted_kept, None)
         cells, weights = batch.counted_cells[fresh], batch.view.rows.weights[fresh]
         counted = sum_by(cells, None, batch.size)
         sums = [counted if batch.view.rows.index is None else sum_by(batch.cells[batch.kept :], None, batch.size)]
-        for outcome in batch.outcomes:
-            statistic, present = outcome.statistic, outcome.present
+        for quantity in batch.quantities:
+            statistic, present = quantity.statistic, quantity.present
             sums.append(counted if present is None else sum_by(cells, present[fresh], batch.size))
             sums += [sum_by(cells, statistic.weighted(i)[fresh], batch.size) for i in range(len(statistic.columns))]
-            if outcome.noise is not None:
-                sums.append(sum_by(cells, weights * weights * outcome.noise[fresh], batch.size))
+            if quantity.noise is not None:
+                sums.append(sum_by(cells, weights * weights * quantity.noise.variance[fresh], batch.size))
         for index, earlier in enumerate(self.sums):
             sums[index] = sums[index] + sum_by(batch.cells[: batch.kept], earlier, batch.size)
         self.missing.update({name: int(np.count_nonzero(rows[fresh])) for name, rows in batch.view.missing.items()})
@@ -124,7 +138,7 @@ class _Reduction:
         variance, rows = batch.view.sample.variance, batch.view.rows
         assert isinstance(variance, Replicated)
         fresh = np.arange(len(rows)) >= batch.counted_kept
-        statistics = [outcome.statistic for outcome in batch.outcomes]
+        statistics = [quantity.statistic for quantity in batch.quantities]
         totals = variance.totals(
             [replace(s, columns=[fresh if c is None else c * fresh for c in s.columns]) for s in statistics]
         )
@@ -132,21 +146,21 @@ class _Reduction:
             examples if rows.index is None else np.searchsorted(rows.index, examples[np.isin(examples, rows.index)])
         )
         keys = []
-        for position, (outcome, total) in enumerate(zip(batch.outcomes, totals, strict=True)):
-            key = _keys(outcome.statistic.groups)
+        for position, (quantity, total) in enumerate(zip(batch.quantities, totals, strict=True)):
+            key = _keys(quantity.statistic.groups)
             if self.replicated:
                 # Codes shift as new domains and levels turn up. The kept rows tell which old code is which new one.
                 known = self.keys[position] >= 0
                 new, first = np.unique(key[: batch.counted_kept][known], return_index=True)
                 total[..., new] += self.replicated[position][..., self.keys[position][known][first]]
-            if outcome.statistic.groups is not batch.view.domains and outcome.present is not None:
-                key = np.where(outcome.present, key, -1)  # a row without a level
+            if quantity.statistic.groups is not batch.domains[position] and quantity.present is not None:
+                key = np.where(quantity.present, key, -1)  # a row without a level
             keys.append(key[counted])
         self.replicated, self.keys = totals, keys
         if recipe.df is None and self.rank < len(recipe.rscales):
             self.gram, self.rank = recipe.table(batch.frame).span(self.gram)
 
-    def finish(self) -> tuple[View, Sequence[Quantity]]:
+    def finish(self) -> Sequence[tuple[View, Sequence[Quantity]]]:
         recipe, sums = self.query.recipe, iter(self.sums)
         assert self.kept is not None
         sizes = next(sums)
@@ -156,19 +170,20 @@ class _Reduction:
             sample = recipe.build(self.kept, sizes if self.unclustered else None)
         late_weights = isinstance(recipe, Structure) and not recipe.weights_by_row
         view = View.of(self.query.replay(sample), self.terms, self.by)
-        outcomes, pick = self.read(view), view.rows.pick
-        scale = view.rows.weights if late_weights else 1.0
-        for position, outcome in enumerate(outcomes):
-            statistic = outcome.statistic
-            outcome.present = pick(next(sums))
-            statistic.presummed = [pick(next(sums)) * scale for _ in statistic.columns]
-            statistic.replicated = self.replicated[position] if self.replicated else None
-            if outcome.noise is not None:
-                outcome.noise = pick(next(sums)) * scale**2
-        view.missing.clear()
         if self.unclustered:
             view.sample = self._with_elements(view.sample, sizes, sample.weights if late_weights else None)
-        return view, outcomes
+        views, pick = self.read(view), view.rows.pick
+        quantities = [quantity for _, listed in views for quantity in listed]
+        scale = view.rows.weights if late_weights else 1.0
+        for position, quantity in enumerate(quantities):
+            statistic = quantity.statistic
+            quantity.present = pick(next(sums))
+            statistic.presummed = [pick(next(sums)) * scale for _ in statistic.columns]
+            statistic.replicated = self.replicated[position] if self.replicated else None
+            if quantity.noise is not None:
+                quantity.noise = replace(quantity.noise, variance=pick(next(sums)) * scale**2)
+        view.missing.clear()
+        return views
 
     def _with_elements(self, sample: Sample, sizes: Floats, weights: Floats | None) -> Sample:
         def rescan() -> Iterator[Rescan]:
@@ -178,7 +193,7 @@ class _Reduction:
                     batch.counted_cells[fresh]
                 ]
                 scale = 1.0 if weights is None else weights[kept_row]
-                statistics = [outcome.statistic for outcome in batch.outcomes]
+                statistics = [quantity.statistic for quantity in batch.quantities]
                 yield Rescan(
                     kept_row, [[s.weighted(i)[fresh] * scale for i in range(len(s.columns))] for s in statistics]
                 )
@@ -210,13 +225,9 @@ def _cells(view: View) -> tuple[Ints, int]:
     return cells, len(used)
 
 
-def reduce(
-    query: Query,
-    terms: Sequence[Term],
-    by: Sequence[Term],
-    read: Callable[[View], Sequence[Quantity]],
-    options: Options,
-) -> tuple[View, Sequence[Quantity]]:
+def _reduce(
+    query: Query, terms: Sequence[Term], by: Sequence[Term], read: Read, options: Options
+) -> Sequence[tuple[View, Sequence[Quantity]]]:
     reduction = _Reduction(query, terms, by, read)
     for batch in reduction.batches():
         reduction.add(batch)
@@ -225,3 +236,37 @@ def reduce(
     if not options.na_rm:
         refuse_missing(reduction.missing)
     return reduction.finish()
+
+
+def _reading(query: Query, estimand: Descriptive, by: Sequence[Term], options: Options) -> Reading:
+    def read(view: View) -> list[tuple[View, list[Quantity]]]:
+        return [(own, list(estimand.quantities(own, options))) for own in view.with_overall(options.overall_label)]
+
+    def read_probes(view: View) -> list[tuple[View, list[Quantity]]]:
+        return [
+            (
+                own,
+                [Quantity({}, arbitrary_mean(each.base or own.domains, each.present), each.present) for each in listed],
+            )
+            for own, listed in read(view)
+        ]
+
+    @cache
+    def single_psus() -> list[Bools]:
+        views = _reduce(query, estimand.terms, by, read_probes, options)
+        return [never_varies(own.sample.variance, probe.statistic) for own, probes in views for probe in probes]
+
+    return Reading(_reduce(query, estimand.terms, by, read, options), lambda number: single_psus()[number])
+
+
+def estimate_each(
+    states: Sequence[Sample | Deferred], estimand: Estimand, by: Sequence[Term], options: Options
+) -> list[Estimates] | None:
+    """Each imputation's estimates, if the design is lazy and they can be summed a batch at a time."""
+    if not isinstance(estimand, Descriptive) or not estimand.streams(options):
+        return None
+    queries = [state.query(columns_of([*estimand.terms, *by])) for state in states if isinstance(state, Deferred)]
+    if not queries or not all(_can_stream(query, estimand, by, options) for query in queries):
+        return None
+    readings = [_reading(query, estimand, by, options) for query in queries]
+    return estimate_readings(readings, options, within=estimand.within)

@@ -8,6 +8,12 @@ from collections.abc import Iterable
 ARGUMENTS = {
     "design": "A `SurveyDesign`.",
     "formula": 'The terms: a formula such as `"~a + b"`, a column name, a polars expression, or a list of those.',
+    "x": "A column name, a one-sided formula or a polars expression. A selector gives an aggregate for each column.",
+    "aggregates": 'Statistics such as `mean("y")`, or arithmetic on them. Each takes its column\'s name.',
+    "named": "The same, each with a name of its own.",
+    "vartype": 'What an aggregate `x` adds, or a list of those, or None: "se" (`x_se`), "ci" (the confidence limits '
+    '`x_low` and `x_upp`), "cv", "var", "df", and "note", which says why a figure is null.',
+    "rule": 'R\'s `qrule`, which defines a weighted quantile: "math", "school", "shahvaish", or "hf1" to "hf9".',
     "by": "Terms whose values define the domains (subpopulations). Each domain gets its own rows of the result.",
     "overall": 'Add the rows for everyone, and for each subset of the `by` terms. True labels them "Overall"; a '
     "string gives another label.",

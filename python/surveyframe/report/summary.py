@@ -14,8 +14,7 @@ from surveyframe.inference import tidy
 from surveyframe.inference.options import Options
 from surveyframe.inference.view import refuse_missing
 from surveyframe.numerics.arrays import Ints
-from surveyframe.verbs.chisq import svy_chisq
-from surveyframe.verbs.comparisons import svy_ranktest
+from surveyframe.verbs.comparisons import svy_chisq, svy_ranktest
 from surveyframe.verbs.distribution import svy_quantile
 from surveyframe.verbs.glm import fit_glm
 from surveyframe.verbs.means import svy_mean, svy_prop
@@ -149,5 +148,5 @@ def _arranged(rows: pl.DataFrame, labels: list[pl.Series]) -> pl.DataFrame:
     group = rows["group"].replace(-1, None)
     dropped = ["group", "note", *(["level"] if rows["level"].null_count() == rows.height else [])]
     overall = [group.is_null().alias("overall")] if labels else []
-    notes = [rows["note"]] if rows["note"].null_count() < rows.height else []
+    notes = [rows["note"]]
     return tidy.frame([label.gather(group) for label in labels], [*overall, *rows.drop(dropped), *notes], tidy.Notes())

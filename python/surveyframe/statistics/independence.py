@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surveyframe.numerics.arithmetic import divide_or_zero
+from surveyframe.numerics.arithmetic import divide, divide_or_zero
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.distributions import f_p_value
 from surveyframe.numerics.linalg import independent_columns, scaled_inverse
+from surveyframe.statistics.wald import Tests, f_tests, inverses, wald_tests
 
 
 class Test(NamedTuple):
@@ -40,30 +41,36 @@ def _contrasts(levels: int) -> Floats:
     return np.eye(levels)[:, 1:] - 1 / levels
 
 
-def rao_scott(shares: Floats, covariance: Floats, df: float, *, second_order: bool) -> Test:
-    """Pearson's statistic over its mean design effect (Rao and Scott 1981), or as Satterthwaite's F (1984)."""
-    expected = np.outer(shares.sum(axis=1), shares.sum(axis=0))
-    pearson = ((shares - expected) ** 2 / expected).sum()
-    interactions = np.kron(*map(_contrasts, shares.shape))
-    scaled = interactions * divide_or_zero(1.0, shares.ravel())[:, None]
-    effects = scaled_inverse(interactions.T @ scaled) @ (scaled.T @ covariance @ scaled)
-    trace, size = np.trace(effects), len(effects)
-    if not trace > 1e-20:
-        return Test(note=NO_VARIANCE)
+def rao_scott(shares: Floats, covariance: Floats, df: Floats, *, second_order: bool) -> Tests:
+    """Pearson's statistic over its mean design effect (Rao and Scott 1981), or as Satterthwaite's F (1984).
+
+    `shares` is (domain, row, column), and `covariance` (domain, cell, cell).
+    """
+    expected = shares.sum(axis=2, keepdims=True) * shares.sum(axis=1, keepdims=True)
+    pearson = divide((shares - expected) ** 2, expected).sum(axis=(1, 2))
+    interactions = np.kron(*map(_contrasts, shares.shape[1:]))
+    scaled = interactions * divide_or_zero(1.0, shares.reshape(len(shares), -1, 1))
+    effects = inverses(interactions.T @ scaled)[0] @ (scaled.mT @ covariance @ scaled)
+    trace, size = np.trace(effects, axis1=1, axis2=2), effects.shape[1]
+    trace = np.where(trace > 1e-20, trace, np.nan)
     if not second_order:
-        return Test(pearson * size / trace, size, np.nan, f_p_value(pearson / trace, size, np.inf))
-    numerator = trace**2 / (effects * effects.T).sum()
-    return f_test(pearson / trace, numerator, numerator * df)
+        tests = f_tests(pearson / trace, size + 0 * trace, np.inf)
+        return tests._replace(statistic=tests.statistic * size, df_denom=np.full(len(trace), np.nan))
+    numerator = divide(trace**2, (effects * effects.mT).sum(axis=(1, 2)))
+    return f_tests(pearson / trace, numerator, numerator * df)
 
 
-def wald_independence(counts: Floats, covariance: Floats, df: float, *, adjusted: bool) -> Test:
-    """Koch, Freeman and Freeman (1975), on observed less expected counts; adjusted as by Thomas and Rao (1990)."""
-    rows, columns, total = counts.sum(axis=1), counts.sum(axis=0), counts.sum()
-    expected = np.outer(rows, columns) / total
-    by_row, by_column = np.eye(len(rows)) - rows[:, None] / total, np.eye(len(columns)) - columns[:, None] / total
-    jacobian = np.kron(by_row[1:], by_column[1:])
-    test = wald((counts - expected)[1:, 1:].ravel(), jacobian @ covariance @ jacobian.T, df)
-    if not adjusted or test.note or np.isinf(df):
-        return test
-    left = df - test.df + 1
-    return f_test(test.statistic * left / df, test.df, left) if left > 0 else Test(df=test.df, note=NO_DF)
+def wald_independence(counts: Floats, covariance: Floats, df: Floats, *, adjusted: bool) -> Tests:
+    """Koch, Freeman and Freeman (1975), on observed less expected counts; adjusted as by Thomas and Rao (1987)."""
+    domains, height, width = counts.shape
+    rows, columns = counts.sum(axis=2, keepdims=True), counts.sum(axis=1, keepdims=True)
+    total = rows.sum(axis=1, keepdims=True)
+    by_row, by_column = np.eye(height) - divide(rows, total), np.eye(width) - divide(columns.mT, total)
+    jacobian = np.einsum("dik,djl->dijkl", by_row[:, 1:], by_column[:, 1:]).reshape(domains, -1, height * width)
+    departures = (counts - divide(rows * columns, total))[:, 1:, 1:].reshape(domains, -1)
+    tests = wald_tests(departures, jacobian @ covariance @ jacobian.mT, df)
+    if not adjusted:
+        return tests
+    left = df - tests.df + 1
+    shrunk = f_tests(tests.statistic * (1 - divide(tests.df - 1, df)), tests.df, left)
+    return shrunk._replace(statistic=np.where(left > 0, shrunk.statistic, np.nan))

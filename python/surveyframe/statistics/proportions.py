@@ -1,16 +1,27 @@
 """Intervals for a proportion that stay between 0 and 1."""
 
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.numerics.distributions import t_multiplier
 
 Interval: TypeAlias = tuple[Floats, Floats]
 
-METHODS = ("logit", "xlogit", "beta", "wilson", "asin", "likelihood", "mean", "korn-graubard")
-_ROUNDING = 1e-14
+Method: TypeAlias = Literal["logit", "xlogit", "beta", "wilson", "asin", "likelihood", "mean", "korn-graubard"]
+#: A share this close to 1 is 1, and a standard error this small is 0.
+ROUNDING = 1e-14
+
+
+def is_extreme(share: Floats) -> Bools:
+    return (share == 0) | (np.abs(share - 1) <= ROUNDING)
+
+
+def effective_size(share: Floats, error: Floats, rows: Floats) -> Floats:
+    """The size of a simple random sample with this standard error; the rows where that is 0, and at 0 and 1."""
+    flat = is_extreme(share) | (error <= ROUNDING)
+    return np.where(flat, rows, share * (1 - share) / np.where(flat, 1, error * error))
 
 
 def wilson(share: Floats, size: Floats, t: Floats) -> Interval:
@@ -48,7 +59,7 @@ def _likelihood(share: Floats, size: Floats, t: Floats) -> Interval:
 
 
 def interval(
-    method: str,
+    method: Method,
     share: Floats,
     variance: Floats,
     logit_variance: Floats | None,
@@ -56,7 +67,7 @@ def interval(
     df: Floats,
     conf_level: float,
 ) -> Interval:
-    """The interval by `method`. At a share of 0 or 1 it is always that of Korn and Graubard (1998).
+    """The interval by `method`. At a share of 0 or 1, or with no standard error, it is Korn and Graubard's (1998).
 
     `logit_variance` is that of the replicates' logits, where there are replicates.
     """
@@ -64,7 +75,7 @@ def interval(
 
     t = t_multiplier(df, conf_level)
     error = np.sqrt(np.where(variance >= 0, variance, np.nan))
-    ordinary = (share > 0) & (share < 1 - _ROUNDING) & (error > 0)
+    ordinary = (share > 0) & (share < 1 - ROUNDING) & (error > ROUNDING)
     inner = np.where(ordinary, share, np.nan)
     size = inner * (1 - inner) / (error * error)
     if method == "mean":
@@ -85,9 +96,7 @@ def interval(
         low, high = clopper_pearson(inner, np.minimum(size, rows) if method == "korn-graubard" else size, conf_level)
     if ordinary.all():
         return low, high
-    share = np.where(np.abs(share - 1) <= _ROUNDING, 1, share)
-    exact, extreme = clopper_pearson(share, rows, conf_level), (share == 0) | (share == 1)
-    low = np.where(extreme, exact[0], np.where(error == 0, share, low))
-    high = np.where(extreme, exact[1], np.where(error == 0, share, high))
-    unknown = np.isnan(t) | np.isnan(error)
-    return np.where(unknown, np.nan, low), np.where(unknown, np.nan, high)
+    # NCHS's rule: with no variance to learn the effective size from, it is the number of rows.
+    flat = (error <= ROUNDING) | (is_extreme(share) & ((method == "korn-graubard") | ~np.isnan(error)))
+    exact = clopper_pearson(np.where(np.abs(share - 1) <= ROUNDING, 1, share), rows, conf_level)
+    return np.where(flat, exact[0], low), np.where(flat, exact[1], high)

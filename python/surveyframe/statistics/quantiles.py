@@ -1,6 +1,7 @@
 """Weighted quantiles and ranks, for all groups at once."""
 
 from functools import cached_property
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -18,7 +19,8 @@ _INTERPOLATING = {
     "hf8": (1 / 3, 1 / 3),
     "hf9": (3 / 8, 1 / 4),
 }
-RULES = ("math", "school", "shahvaish", "hf1", "hf2", "hf3", *_INTERPOLATING)
+Rule: TypeAlias = Literal["math", "school", "shahvaish", "hf1", "hf2", "hf3", "hf4", "hf5", "hf6", "hf7", "hf8", "hf9"]
+RULES = get_args(Rule)
 # A share this close to a step of the distribution is on it, whatever the scale of the weights.
 _ON_STEP = 1e-10
 

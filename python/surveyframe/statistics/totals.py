@@ -1,4 +1,4 @@
-"""Totals, ratios and shares."""
+"""Totals, ratios and shares. A total or a ratio may carry further columns, which it ignores."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,9 @@ class Total(Statistic):
         return totals[0] * self.scale
 
     def gradient(self, totals: Floats) -> Floats:
-        return np.full(totals.shape, self.scale)
+        gradient = np.zeros(totals.shape)
+        gradient[0] = self.scale
+        return gradient
 
 
 class Ratio(Statistic):
@@ -31,7 +33,15 @@ class Ratio(Statistic):
 
     def gradient(self, totals: Floats) -> Floats:
         inverse = divide(1.0, totals[1])
-        return np.array([inverse, -totals[0] * inverse * inverse])
+        return np.array([inverse, -totals[0] * inverse * inverse, *(0 * totals[2:])])
+
+
+class NegativeRatio(Ratio):
+    def finish(self, totals: Floats) -> Floats:
+        return -super().finish(totals)
+
+    def gradient(self, totals: Floats) -> Floats:
+        return -super().gradient(totals)
 
 
 class MeanDifference(Statistic):

@@ -22,7 +22,7 @@ Copies: TypeAlias = Callable[[], Floats] | None
 
 @dataclass
 class Estimated:
-    """Estimates and their spread, flat: statistic after statistic, and within one, group after group."""
+    """Estimates and their variances, flat: statistic after statistic, and within one, group after group."""
 
     totals: list[Floats]
     estimate: Floats
@@ -31,8 +31,10 @@ class Estimated:
     skewness: Floats | None = None
     #: How many replicates gave no estimate.
     dropped: Floats | None = None
-    #: With replicates: from a function to the variances of that function of each estimate.
-    variance_of: Callable[[Callable[[Floats], Floats]], Floats] | None = None
+    #: With replicates: from a function and a run of the estimates to the variances of that function of each.
+    variance_of: Callable[[Callable[[Floats], Floats], slice], Floats] | None = None
+    #: The covariances (domain, estimate, estimate) within each domain, statistic after statistic.
+    within: Floats | None = None
 
 
 class Support(NamedTuple):
@@ -72,8 +74,18 @@ class Variance(ABC):
         *,
         covariance: bool = False,
         skewness: bool = False,
+        within: Groups | None = None,
     ) -> Estimated:
-        """Estimate the statistics, with their variances and whatever else is asked for."""
+        """Estimate the statistics, with their variances and whatever else is asked for.
+
+        `within` asks for the covariances inside each of those domains. Every statistic's groups must then be the
+        domains, or as many levels in each.
+        """
+
+    @property
+    def knows_psus(self) -> bool:
+        """Whether `support` can tell that a group lies in one PSU."""
+        return self.sampling is not None
 
     def estimate_fit(self, influences: Callable[[], Sequence[Statistic]], estimate: Floats, refit: Refit) -> Estimated:
         """The covariance of a fit's parameters: from the totals of their influence values, or by refitting."""

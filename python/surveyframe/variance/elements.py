@@ -18,6 +18,7 @@ from surveyframe.variance.base import Estimated
 from surveyframe.variance.forms import Spread
 from surveyframe.variance.influence import linearize
 from surveyframe.variance.linearized import Linearized, standardized
+from surveyframe.variance.rows import Groups
 from surveyframe.variance.statistic import Statistic
 
 
@@ -37,7 +38,12 @@ class Elements(Linearized):
     rescan: Callable[[], Iterable[Rescan]]
 
     def estimate(
-        self, statistics: Sequence[Statistic], *, covariance: bool = False, skewness: bool = False
+        self,
+        statistics: Sequence[Statistic],
+        *,
+        covariance: bool = False,
+        skewness: bool = False,
+        within: Groups | None = None,
     ) -> Estimated:
         (form,) = self.sampling.forms
         assert isinstance(form, Spread)
@@ -47,18 +53,18 @@ class Elements(Linearized):
         totals = [statistic.totals() for statistic in statistics]
         variances, skews = [], []
         for statistic, total, (squares, cubes) in zip(
-            statistics, totals, self._within(statistics, totals), strict=True
+            statistics, totals, self._inside_cells(statistics, totals), strict=True
         ):
             groups, pick = statistic.groups, statistic.groups.rows.pick
             binning = groups.binning(None)
             means = [binning.sum(statistic.weighted(i) / pick(self.sizes)) for i in range(len(statistic.columns))]
             influence = linearize(statistic, total, binning.cells, means)
-            within = groups.total(pick(form.scale * squares))
+            inside = groups.total(pick(form.scale * squares))
             if statistic.block:  # a row moves its own level's share by 1 - p, and the others' by -p
                 shares = zero_for_nan(statistic.finish(total))
-                pooled = np.repeat(within.reshape(-1, statistic.block).sum(axis=1), statistic.block)
-                within = (1 - shares) ** 2 * within + shares**2 * (pooled - within)
-            variances.append(influence.variance([between]) + within)
+                pooled = np.repeat(inside.reshape(-1, statistic.block).sum(axis=1), statistic.block)
+                inside = (1 - shares) ** 2 * inside + shares**2 * (pooled - inside)
+            variances.append(influence.variance([between]) + inside)
             if skewness:
                 cells, values = influence.cells, influence.values
                 strata, centres = plain.centres(cells, values)
@@ -68,7 +74,7 @@ class Elements(Linearized):
         estimate = np.concatenate([s.finish(total) for s, total in zip(statistics, totals, strict=True)])
         return Estimated(totals, estimate, np.concatenate(variances), skewness=np.concatenate(skews) if skews else None)
 
-    def _within(self, statistics: Sequence[Statistic], totals: Sequence[Floats]) -> Floats:
+    def _inside_cells(self, statistics: Sequence[Statistic], totals: Sequence[Floats]) -> Floats:
         """By statistic and cell, the sums of squares and of cubes of the influence values about the cell's mean."""
         size = len(self.sizes)
         slopes, means = [], []

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.cells import Grid
 from surveyframe.variance.base import Estimated, Step, Support, Variance
 from surveyframe.variance.forms import Form, Spread
@@ -17,6 +17,7 @@ from surveyframe.variance.residuals import Regression, Residuals
 from surveyframe.variance.rows import Groups, Rows
 from surveyframe.variance.stages import Sampling
 from surveyframe.variance.statistic import Statistic
+from surveyframe.variance.within import blocks_of, covariances_within, places_within
 
 
 class _Linear(NamedTuple):
@@ -45,7 +46,12 @@ class Linearized(Variance):
         return self if regression is None else replace(self, regressions=(*self.regressions, regression))
 
     def estimate(
-        self, statistics: Sequence[Statistic], *, covariance: bool = False, skewness: bool = False
+        self,
+        statistics: Sequence[Statistic],
+        *,
+        covariance: bool = False,
+        skewness: bool = False,
+        within: Groups | None = None,
     ) -> Estimated:
         totals: list[Floats] = []
         variances, skews, kept = [], [], []
@@ -56,13 +62,17 @@ class Linearized(Variance):
                 variances += [joined.variance(self._forms) for joined in stacked([part.influence for part in parts])]
             if skewness:
                 skews += [self._skewness(part) for part in parts]
-            if covariance:
+            if covariance or within is not None:
                 kept += parts
-        estimates = [statistic.finish(total) for statistic, total in zip(statistics, totals, strict=True)]
+        estimates = [statistic.estimate(total) for statistic, total in zip(statistics, totals, strict=True)]
         result = Estimated(totals, _flat(estimates), _flat(variances), skewness=_flat(skews) if skewness else None)
         if covariance:
             result.covariance = self._covariance(kept)
             np.fill_diagonal(result.covariance, result.variance)
+        if within is not None:
+            places = places_within(statistics, within)
+            result.within = self._within(kept, within, places)
+            np.einsum("dkk->dk", result.within)[:] = result.variance[places]
         return result
 
     @property
@@ -126,6 +136,19 @@ class Linearized(Variance):
             return self._cross(matrix, matrix)
         basis, mixture = self._sparse_factors(parts)
         return mixture @ (mixture @ self._cross(basis, basis)).T
+
+    def _within(self, parts: Sequence[_Linear], domains: Groups, places: Ints) -> Floats:
+        if domains.size <= 1:
+            return blocks_of(self._covariance(parts), places)
+        cells = domains.binning(self.sampling.units).cells
+        blocks = covariances_within([part.influence for part in parts], cells, self._forms)
+        if not self.regressions:
+            return blocks
+        basis = self._residuals.basis
+        coefficients = np.block([part.coefficients for part in parts])[places]
+        cross = np.concatenate([part.influence.linear(lambda matrix: self._cross(matrix, basis)) for part in parts])
+        correction = (coefficients @ self._basis_covariance / 2 - cross[places]) @ coefficients.mT
+        return blocks + correction + correction.mT
 
     def _sparse_factors(self, parts: Sequence[_Linear]) -> tuple[Any, Any]:
         """Two sparse matrices whose product, mixture @ basis, is the estimates-by-units matrix."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surveyframe.errors import ConvergenceError, LimitError
-from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.linalg import cross_product
 from surveyframe.numerics.progress import progress
 from surveyframe.variance.base import Estimated, Refit, Step, Support, Variance
@@ -18,6 +18,7 @@ from surveyframe.variance.replicate_weights import ReplicateWeights, Reweighted
 from surveyframe.variance.rows import Groups, Rows
 from surveyframe.variance.stages import Sampling
 from surveyframe.variance.statistic import Statistic
+from surveyframe.variance.within import places_within
 
 MAX_REPLICATE_ESTIMATES = 100_000_000
 
@@ -83,24 +84,44 @@ class Replicated(Variance):
         return totals
 
     def estimate(
-        self, statistics: Sequence[Statistic], *, covariance: bool = False, skewness: bool = False
+        self,
+        statistics: Sequence[Statistic],
+        *,
+        covariance: bool = False,
+        skewness: bool = False,
+        within: Groups | None = None,
     ) -> Estimated:
-        pairs = zip(statistics, self.totals(statistics), strict=True)
-        replicated = np.concatenate([statistic.finish(total) for statistic, total in pairs], axis=1)
+        replicated = self._replicated(statistics)
         totals = [statistic.totals() for statistic in statistics]
-        estimate = np.concatenate(
-            [statistic.finish(total) for statistic, total in zip(statistics, totals, strict=True)]
-        )
-        result = self.spread(estimate, replicated, covariance=covariance)
+        estimate = np.concatenate([each.estimate(total) for each, total in zip(statistics, totals, strict=True)])
+        places = None if within is None else places_within(statistics, within)
+        result = self.spread(estimate, replicated, covariance=covariance, within=places)
         result.totals = totals
         result.variance_of = partial(self._variance_of, estimate, replicated)
         if skewness and isinstance(self.origin, Linearized):
             result.skewness = self.origin.estimate(statistics, skewness=True).skewness
         return result
 
-    def _variance_of(self, estimate: Floats, replicated: Floats, function: Callable[[Floats], Floats]) -> Floats:
+    def _replicated(self, statistics: Sequence[Statistic]) -> Floats:
+        """The estimates (replicate, estimate). Totals share one pass over the replicates, and refits another."""
+        summed, fitted = ([each for each in statistics if each.refits == wanted] for wanted in (False, True))
+        totals = self.totals(summed) if summed else []
+        found = {each: each.finish(total) for each, total in zip(summed, totals, strict=True)}
+        if fitted:
+
+            def refit(weights: Floats) -> Floats:
+                done: dict[Any, Floats] = {}
+                return np.concatenate([each.refitted(weights, done) for each in fitted])
+
+            ends = np.cumsum([each.groups.size for each in fitted])
+            found.update(zip(fitted, np.split(self.refits(refit), ends[:-1], axis=1), strict=True))
+        return np.concatenate([found[each] for each in statistics], axis=1)
+
+    def _variance_of(
+        self, estimate: Floats, replicated: Floats, function: Callable[[Floats], Floats], run: slice
+    ) -> Floats:
         """NaN where the function is infinite in some replicate."""
-        centre, values = function(estimate), function(replicated)
+        centre, values = function(estimate[run]), function(replicated[:, run])
         unusable = np.isinf(values).any(axis=0) | np.isinf(centre)
         return np.where(unusable, np.nan, self.spread(np.where(unusable, 0, centre), values, covariance=False).variance)
 
@@ -114,7 +135,9 @@ class Replicated(Variance):
         columns = map(self.replicates.column, range(count))
         return np.array([refit(weights) for weights in progress(columns, count, "Replicates")])
 
-    def spread(self, estimate: Floats, replicated: Floats, *, covariance: bool) -> Estimated:
+    def spread(
+        self, estimate: Floats, replicated: Floats, *, covariance: bool, within: Ints | None = None
+    ) -> Estimated:
         """A replicate that gives no estimate is left out, as in R, and never read as 0."""
         factors = self.scale * self.rscales
         undefined = ~np.isfinite(replicated)
@@ -129,4 +152,6 @@ class Replicated(Variance):
             result.variance[~counted.any(axis=0)] = np.nan
         if covariance:
             result.covariance = cross_product(scaled.T, deviations.T)
+        if within is not None:
+            result.within = scaled.T[within] @ deviations.T[within].mT
         return result

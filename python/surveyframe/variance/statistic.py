@@ -1,7 +1,7 @@
 """What a variance is given: a smooth function of weighted totals in groups."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +38,19 @@ class Statistic(ABC):
     def gradient(self, totals: Floats) -> Floats:
         """The derivatives (column, group) of the estimates by their own totals, a share's denominator held fixed."""
 
+    def estimate(self, totals: Floats) -> Floats:
+        """The estimates from the full sample's totals."""
+        return self.finish(totals)
+
+    def refitted(self, weights: Floats, done: dict[Any, Floats]) -> Floats:
+        """The estimates under other weights for the whole sample. `done` holds what other statistics have refitted."""
+        raise NotImplementedError
+
+    @property
+    def refits(self) -> bool:
+        """Whether replicates use `refitted`, and not `finish`."""
+        return False
+
     def weighted(self, column: int) -> Floats:
         if self.presummed is not None:
             return self.presummed[column]
@@ -59,3 +72,36 @@ class Statistic(ABC):
         if self.presummed is not None:
             return np.array([self.groups.total(sums) for sums in self.presummed])
         return np.array([self.groups.weighted_total(values) for values in self.columns])
+
+
+@dataclass(eq=False)
+class Influenced(Statistic):
+    """An estimate that is no function of totals. Its column is each row's influence: the derivative in its weight."""
+
+    #: By group.
+    value: Floats
+    #: From other weights for the rows to the estimates; NaN where there are none. Without it, replicates take the
+    #: totals of the influence values.
+    refit: Callable[[Floats], Floats] | None = None
+    #: Where several statistics share a `refit` that gives (statistic, group), this one's place among them.
+    place: int = 0
+    relative: bool = True
+
+    def estimate(self, totals: Floats) -> Floats:
+        return self.value.copy()
+
+    def finish(self, totals: Floats) -> Floats:
+        return self.value + (totals[0] - self.totals()[0])
+
+    def gradient(self, totals: Floats) -> Floats:
+        return np.ones(totals.shape)
+
+    @property
+    def refits(self) -> bool:
+        return self.refit is not None
+
+    def refitted(self, weights: Floats, done: dict[Any, Floats]) -> Floats:
+        assert self.refit is not None
+        if self.refit not in done:
+            done[self.refit] = np.atleast_2d(self.refit(self.groups.rows.pick(weights)))
+        return done[self.refit][self.place]

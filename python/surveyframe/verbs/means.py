@@ -1,52 +1,44 @@
 """Means, totals, ratios and proportions."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Literal
 
-import numpy as np
 import polars as pl
 
 from surveyframe.design.survey_design import SurveyDesign, schema_of
-from surveyframe.errors import SurveyError, check_choice, listing
-from surveyframe.formula.columns import level_names
-from surveyframe.formula.terms import Term, Terms, resolve_some
-from surveyframe.inference.design_effects import add_design_effects
-from surveyframe.inference.engine import estimate, infer
-from surveyframe.inference.estimates import Estimates
-from surveyframe.inference.options import Options
-from surveyframe.inference.view import Quantity, View, both, only, view_of
-from surveyframe.statistics import proportions
-from surveyframe.statistics.totals import Ratio, Shares, Total
-
-Deff = bool | Literal["replace"]
-Reader = Callable[[View, Term], Quantity]
+from surveyframe.estimands.means import Deff, Means, Ratios, Totals
+from surveyframe.estimands.shares import Proportions
+from surveyframe.formula.terms import Terms, resolve_some
+from surveyframe.inference.options import Interval, Options
+from surveyframe.inference.run import run
+from surveyframe.interface.public import public
+from surveyframe.statistics.proportions import Method
 
 
+@public
 def svy_mean(
     design: SurveyDesign,
     formula: Terms,
     *,
     by: Terms | None = None,
+    overall: bool | str = False,
     na_rm: bool = False,
     conf_level: float = 0.95,
     df: float | None = None,
     vcov: bool = False,
-    interval: str = "t",
+    interval: Interval = "t",
     deff: Deff = False,
 ) -> pl.DataFrame:
     """Means of numeric terms, and shares of the levels of categorical ones. R: `svymean`, `svyby`.
 
-    Args:
-        design: The sample.
-        formula: The terms: a formula such as `"~a + b"`, a column name, a polars expression, or a list of those.
-        by: Estimate in each domain of these terms.
-        na_rm: Leave a term's missing rows out of that term. Otherwise they are refused.
-        conf_level: The intervals' level.
-        df: Degrees of freedom, in place of the domain's. `float("inf")` gives normal intervals.
-        vcov: Add the columns `label` and `vcov`, which `svy_contrast` needs.
-        interval: "t", or "skew", which moves out the bound on the side to which the estimate is skewed.
-        deff: Add `deff`, against simple random sampling without replacement (True) or with it ("replace").
+    Where the t interval of a level's or a condition's share would leave 0 to 1, or have no width, the limits are Korn
+    and Graubard's.
+
+    Returns:
+        A row for each domain and term, or level of one, which is in the column `level`.
+        {estimates}
+
+    See Also:
+        `svy_total`, `svy_prop`, `svy_contrast`, `SurveyDesign.agg`
 
     Examples:
         >>> import polars as pl
@@ -55,30 +47,33 @@ def svy_mean(
         >>> svy_mean(design, "~y").select("term", "estimate", "df", "n").row(0)
         ('y', 2.625, 3.0, 4)
     """
-    return _summarize(
-        design,
-        formula,
-        Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval),
-        deff,
-        _mean,
-    ).frame()
+    schema = schema_of(design)
+    options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval)
+    return run(design, Means(resolve_some(formula, schema), deff, schema), options)
 
 
+@public
 def svy_total(
     design: SurveyDesign,
     formula: Terms,
     *,
     by: Terms | None = None,
+    overall: bool | str = False,
     na_rm: bool = False,
     conf_level: float = 0.95,
     df: float | None = None,
     vcov: bool = False,
-    interval: str = "t",
+    interval: Interval = "t",
     deff: Deff = False,
 ) -> pl.DataFrame:
-    """Totals of numeric terms, and counts of the levels of categorical ones. R: `svytotal`, `svyby`.
+    """Population totals of numeric terms, and counts of the levels of categorical ones. R: `svytotal`, `svyby`.
 
-    The arguments are those of `svy_mean`.
+    Returns:
+        A row for each domain and term, or level of one, which is in the column `level`.
+        {estimates}
+
+    See Also:
+        `svy_mean`, `svy_table`, `np_total`
 
     Examples:
         >>> import polars as pl
@@ -87,33 +82,41 @@ def svy_total(
         >>> svy_total(design, "~y")["estimate"].item()
         32.0
     """
-    return _summarize(
-        design,
-        formula,
-        Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval),
-        deff,
-        _total,
-    ).frame()
+    options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval)
+    return run(design, Totals(resolve_some(formula, schema_of(design)), deff), options)
 
 
+@public
 def svy_prop(
     design: SurveyDesign,
     formula: Terms,
     *,
-    method: str = "logit",
+    method: Method = "logit",
+    reliability: Literal["nchs"] | None = None,
     by: Terms | None = None,
+    overall: bool | str = False,
     na_rm: bool = False,
     conf_level: float = 0.95,
     df: float | None = None,
     vcov: bool = False,
     deff: Deff = False,
 ) -> pl.DataFrame:
-    """Proportions, with intervals that suit them. R: `svyciprop`.
+    """Proportions, with confidence intervals that stay between 0 and 1. R: `svyciprop`.
 
-    A term is a condition, a 0/1 column, or a categorical, which gives a row for each level. `method` is "logit",
-    "xlogit", "beta", "wilson", "asin", "likelihood", "mean" or "korn-graubard" (as the US National Center for Health
-    Statistics computes it). At a proportion of 0 or 1 every method gives the Korn-Graubard limits. The other arguments
-    are those of `svy_mean`.
+    Args:
+        formula: Conditions, 0/1 columns, or categoricals, which give a row for each level.
+        method: "logit", "xlogit", "beta", "wilson", "asin", "likelihood", "mean", or "korn-graubard" as the US National
+            Center for Health Statistics computes it. At a proportion of 0 or 1, or a standard error of 0, every method
+            gives the Korn-Graubard limits.
+        reliability: "nchs" adds `n_effective`, and `reliability` by that agency's 2017 standards: "present",
+            "review" or "suppress".
+
+    Returns:
+        A row for each domain and term, or level of one, which is in the column `level`.
+        {estimates}
+
+    See Also:
+        `svy_mean`, `svy_table`
 
     Examples:
         >>> import polars as pl
@@ -122,33 +125,37 @@ def svy_prop(
         >>> svy_prop(design, "~I(x > 99)").select("estimate", pl.col("conf_high").round(3)).row(0)
         (0.0, 0.088)
     """
-    check_choice("method", method, proportions.METHODS)
-    result = _summarize(
-        design, formula, Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov), deff, _proportion
-    )
-    variance_of = result.spread.variance_of if method == "logit" else None
-    of_logits = None if variance_of is None else result.arranged(variance_of(proportions.logit))
-    result.interval = proportions.interval(
-        method, result.estimate, result.variance, of_logits, result.n, result.df, conf_level
-    )
-    return result.frame()
+    options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)
+    return run(design, Proportions(resolve_some(formula, schema_of(design)), deff, method, reliability), options)
 
 
+@public
 def svy_ratio(
     design: SurveyDesign,
     numerator: Terms,
     denominator: Terms,
     *,
     by: Terms | None = None,
+    overall: bool | str = False,
     na_rm: bool = False,
     conf_level: float = 0.95,
     df: float | None = None,
     vcov: bool = False,
-    interval: str = "t",
+    interval: Interval = "t",
+    deff: Deff = False,
 ) -> pl.DataFrame:
     """The ratio of each numerator's total to each denominator's. R: `svyratio`.
 
-    With `na_rm=True`, a ratio uses the rows that have both its terms. The keywords are those of `svy_mean`.
+    Args:
+        numerator: The terms above the line: a formula, a column name, a polars expression, or a list of those.
+        denominator: The terms below it. With `na_rm=True`, a ratio uses the rows that have both its terms.
+
+    Returns:
+        A row for each domain and pair of terms.
+        {estimates}
+
+    See Also:
+        `svy_total`, `svy_contrast`
 
     Examples:
         >>> import polars as pl
@@ -162,65 +169,5 @@ def svy_ratio(
         resolve_some(numerator, schema, "the numerator"),
         resolve_some(denominator, schema, "the denominator"),
     )
-
-    def read(view: View) -> list[Quantity]:
-        values = {term: view.values(term) for term in (*above, *below)}
-        outcomes = []
-        for first, second in ((first, second) for second in below for first in above):
-            (y, has_y), (x, has_x) = values[first], values[second]
-            statistic = Ratio(view.domains, [only(y, has_x), only(x, has_y)])
-            outcomes.append(Quantity({"term": f"{first.name}/{second.name}"}, statistic, both(has_y, has_x)))
-        return outcomes
-
-    options = Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval)
-    return infer(design, [*above, *below], read, options, additive=True).frame()
-
-
-def _summarize(design: SurveyDesign, formula: Terms, options: Options, deff: Deff, outcome: Reader) -> Estimates:
-    check_choice("deff", deff, (False, True, "replace"))
-    terms = resolve_some(formula, schema_of(design))
-    read = partial(_each, outcome, terms)
-    if not deff:
-        skewed_shares = options.interval == "skew" and any(term.categorical for term in terms)  # need every cell
-        return infer(design, terms, read, options, additive=not skewed_shares)
-    view = view_of(design, terms, options.by)
-    outcomes = read(view)
-    result = estimate(view, outcomes, options)
-    add_design_effects(result, view, outcomes, replacement=deff == "replace")
-    return result
-
-
-def _each(outcome: Reader, terms: Sequence[Term], view: View) -> list[Quantity]:
-    return [outcome(view, term) for term in terms]
-
-
-def _levels(view: View, term: Term, *, shares: bool) -> Quantity:
-    coded, present = view.levels(term)
-    groups = view.domains.within(coded.codes, coded.size)
-    statistic = Shares(groups, [present], coded.size) if shares else Total(groups, [present])
-    return Quantity({"term": term.name, "level": level_names(coded.labels)}, statistic, present)
-
-
-def _mean(view: View, term: Term) -> Quantity:
-    if term.categorical:
-        return _levels(view, term, shares=True)
-    values, present = view.values(term)
-    return Quantity({"term": term.name}, Ratio(view.domains, [values, present]), present)
-
-
-def _total(view: View, term: Term) -> Quantity:
-    if term.categorical:
-        return _levels(view, term, shares=False)
-    values, present = view.values(term)
-    return Quantity({"term": term.name}, Total(view.domains, [values]), present)
-
-
-def _proportion(view: View, term: Term) -> Quantity:
-    outcome = _mean(view, term)
-    values = outcome.statistic.columns[0]
-    if not term.categorical and values is not None and (other := (values != 0) & (values != 1)).any():
-        raise SurveyError(
-            f"svy_prop needs 0 or 1, and {term.name!r} has {listing(np.unique(values[other]).tolist())}. "
-            f"Write a condition such as I({term.name} == 1), or factor({term.name}) for every level."
-        )
-    return outcome
+    options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval)
+    return run(design, Ratios([*above, *below], deff, len(above)), options)

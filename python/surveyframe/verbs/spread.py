@@ -1,23 +1,22 @@
 """Population variances and correlations."""
 
-from itertools import combinations
-
 import polars as pl
 
 from surveyframe.design.survey_design import SurveyDesign, schema_of
-from surveyframe.errors import FormulaError
+from surveyframe.estimands.moments import Correlations, Variances
 from surveyframe.formula.terms import Terms, resolve_some
-from surveyframe.inference.engine import infer
 from surveyframe.inference.options import Options
-from surveyframe.inference.view import Quantity, View, both
-from surveyframe.statistics.moments import Correlation, PopulationVariance
+from surveyframe.inference.run import run
+from surveyframe.interface.public import public
 
 
+@public
 def svy_var(
     design: SurveyDesign,
     formula: Terms,
     *,
     by: Terms | None = None,
+    overall: bool | str = False,
     na_rm: bool = False,
     conf_level: float = 0.95,
     df: float | None = None,
@@ -25,7 +24,12 @@ def svy_var(
 ) -> pl.DataFrame:
     """Each term's variance in the population. R: the diagonal of `svyvar`.
 
-    The arguments are those of `svy_mean`.
+    Returns:
+        A row for each domain and term.
+        {estimates}
+
+    See Also:
+        `svy_corr`, `sd`
 
     Examples:
         >>> import polars as pl
@@ -33,23 +37,17 @@ def svy_var(
         >>> svy_var(SurveyDesign(pl.DataFrame({"y": [2, 4, 6]})), "~y")["estimate"].item()
         4.0
     """
-    terms = resolve_some(formula, schema_of(design))
-
-    def read(view: View) -> list[Quantity]:
-        columns = {term.name: view.values(term) for term in terms}
-        return [
-            Quantity({"term": name}, PopulationVariance.of(view.domains, values, present), present)
-            for name, (values, present) in columns.items()
-        ]
-
-    return infer(design, terms, read, Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)).frame()
+    options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)
+    return run(design, Variances(resolve_some(formula, schema_of(design))), options)
 
 
+@public
 def svy_corr(
     design: SurveyDesign,
     formula: Terms,
     *,
     by: Terms | None = None,
+    overall: bool | str = False,
     na_rm: bool = False,
     conf_level: float = 0.95,
     df: float | None = None,
@@ -57,7 +55,14 @@ def svy_corr(
 ) -> pl.DataFrame:
     """Pearson's correlation for each pair of terms. R: `svycontrast` on `svyvar`.
 
-    With `na_rm=True`, a pair uses the rows that have both its terms. The arguments are those of `svy_mean`.
+    With `na_rm=True`, a pair uses the rows that have both its terms.
+
+    Returns:
+        A row for each domain and pair of terms.
+        {estimates}
+
+    See Also:
+        `svy_var`, `svy_glm`
 
     Examples:
         >>> import polars as pl
@@ -66,17 +71,5 @@ def svy_corr(
         >>> svy_corr(design, "~a + b").select("term", pl.col("estimate").round(6)).row(0)
         ('a:b', 0.5)
     """
-    terms = resolve_some(formula, schema_of(design))
-    if len(terms) < 2:
-        raise FormulaError("svy_corr needs two or more terms, as in '~a + b'.")
-
-    def read(view: View) -> list[Quantity]:
-        outcomes = []
-        for (first, (x, has_x)), (second, (y, has_y)) in combinations([(t.name, view.values(t)) for t in terms], 2):
-            present = both(has_x, has_y)
-            outcomes.append(
-                Quantity({"term": f"{first}:{second}"}, Correlation.of(view.domains, x, y, present), present)
-            )
-        return outcomes
-
-    return infer(design, terms, read, Options(by=by, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)).frame()
+    options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)
+    return run(design, Correlations(resolve_some(formula, schema_of(design))), options)

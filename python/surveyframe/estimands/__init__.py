@@ -1,0 +1,1 @@
+"""What each verb estimates, and how it reports it."""

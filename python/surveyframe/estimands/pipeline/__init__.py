@@ -1,0 +1,1 @@
+"""Several aggregates in one call, and arithmetic between them."""

@@ -1,0 +1,47 @@
+"""Confidence limits for estimated shares, and NCHS's standards for presenting them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from surveyframe.inference.reporting import Limits
+from surveyframe.inference.results import Estimates
+from surveyframe.numerics.arrays import Bools
+from surveyframe.statistics import proportions
+
+KORN_GRAUBARD = "Korn-Graubard limits: the t interval would leave 0 to 1, or have no width"
+
+
+def share_limits(found: Estimates, method: proportions.Method, conf_level: float) -> Limits:
+    of_logits = found.extras.get("transformed_variance")
+    of_logits = None if of_logits is None else np.where(found.varies, np.nan, of_logits)
+    return proportions.interval(method, found.estimate, found.variance, of_logits, found.n, found.df, conf_level)
+
+
+def within_range(
+    found: Estimates, limits: Limits, conf_level: float, shares: Callable[[], Bools] | None = None
+) -> tuple[Estimates, Limits]:
+    """Korn and Graubard's limits where a share's own leave 0 to 1 or have no width. `shares` marks the shares."""
+    (low, high), estimate = limits, found.estimate
+    odd = (estimate >= 0) & (estimate <= 1 + proportions.ROUNDING)
+    if np.count_nonzero(odd):
+        odd &= (low < 0) | (high > 1) | (found.std_error <= proportions.ROUNDING)
+    if np.count_nonzero(odd) and shares is not None:
+        odd &= shares()
+    if not np.count_nonzero(odd):
+        return found, limits
+    exact = share_limits(found, "korn-graubard", conf_level)
+    return found.noting(odd, KORN_GRAUBARD), (np.where(odd, exact[0], low), np.where(odd, exact[1], high))
+
+
+def nchs_reliability(found: Estimates) -> dict[str, Any]:
+    """The columns `n_effective` and `reliability` (Parker et al. 2017)."""
+    share = found.estimate
+    size = np.minimum(proportions.effective_size(share, found.std_error, found.n), found.n)
+    low, high = share_limits(found, "korn-graubard", 0.95)
+    width, extreme = high - low, proportions.is_extreme(share)
+    presentable = (size >= 30) & (width < 0.3) & ~((width > 0.05) & (width > 1.3 * share) & (share > 0))
+    verdict = np.where(presentable, np.where(extreme | (found.df < 8), 1, 0), 2)
+    return {"n_effective": size, "reliability": pl.Series(["present", "review", "suppress"]).gather(verdict)}

@@ -1,0 +1,55 @@
+"""What to estimate. A verb builds one of these, and the runner does the rest."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+
+from surveyframe.formula.terms import Term
+from surveyframe.inference.estimation import Reading, estimate_readings
+from surveyframe.inference.options import Options
+from surveyframe.inference.pooling import rubin
+from surveyframe.inference.quantity import Quantity
+from surveyframe.inference.reporting import estimate_table
+from surveyframe.inference.results import Estimates
+from surveyframe.inference.table import Table
+from surveyframe.inference.view import View
+
+
+class Estimand(ABC):
+    #: What it reads of the design.
+    terms: Sequence[Term]
+
+    @abstractmethod
+    def estimate(self, views: Sequence[View], options: Options) -> Estimates:
+        """The estimates from one data set. There is one view, or with `overall=` several of the same rows."""
+
+    def estimate_each(self, imputations: Iterable[Sequence[View]], options: Options) -> list[Estimates]:
+        return [self.estimate(views, options).in_order() for views in imputations]
+
+    def pool(self, each: Sequence[Estimates]) -> Estimates:
+        return rubin(each)
+
+    def report(self, found: Estimates, options: Options) -> Table:
+        """Intervals, p-values and changes of scale, which come after pooling."""
+        return estimate_table(found, options)
+
+
+class Descriptive(Estimand):
+    """An estimand that is a list of statistics. They share passes over the data, and can go in `agg`."""
+
+    #: Whether `report` needs the covariances within each domain.
+    within = False
+
+    @abstractmethod
+    def quantities(self, view: View, options: Options) -> Iterable[Quantity]:
+        """A generator spares memory where there are many."""
+
+    def streams(self, options: Options) -> bool:
+        """Whether each row's columns depend on that row alone, so that a lazy design can be summed by batches."""
+        return False
+
+    def estimate(self, views: Sequence[View], options: Options) -> Estimates:
+        return self.estimate_each([views], options)[0]
+
+    def estimate_each(self, imputations: Iterable[Sequence[View]], options: Options) -> list[Estimates]:
+        readings = [Reading((view, self.quantities(view, options)) for view in views) for views in imputations]
+        return estimate_readings(readings, options, within=self.within)

@@ -1,0 +1,295 @@
+"""From quantities to estimates: one variance call for as many of them as can share it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from surveyframe.errors import LimitError
+from surveyframe.inference.noise import restore_noise
+from surveyframe.inference.notes import DROPPED_REPLICATES
+from surveyframe.inference.options import Options
+from surveyframe.inference.quantity import Quantity
+from surveyframe.inference.results import Absent, Estimates, Keys, stacked
+from surveyframe.inference.single_psu import lies_in_one_psu, no_variance
+from surveyframe.inference.view import View, check_size
+from surveyframe.numerics.arithmetic import divide_or_zero
+from surveyframe.numerics.arrays import Bools, Floats, Ints
+from surveyframe.variance.base import Estimated
+from surveyframe.variance.within import blocks_of
+
+MAX_COVARIANCES = 5_000
+MAX_COVARIANCES_WITHIN = 200_000_000
+# Quantities wait for a shared pass until their columns pass both of these.
+_BATCH_VALUES = 1 << 22
+_BATCH_COLUMNS = 32
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One imputation's quantities, view by view."""
+
+    views: Iterable[tuple[View, Iterable[Quantity]]]
+    #: From a quantity's number to whether each of its bases lies in one PSU, where its own rows cannot show that.
+    single_psu: Callable[[int], Bools] | None = None
+
+
+class _Entry(NamedTuple):
+    reading: int
+    number: int
+    view: View
+    quantity: Quantity
+
+
+class _Piece(NamedTuple):
+    """One quantity's estimates. It keeps none of the rows, so that a batch's memory is freed."""
+
+    labels: Mapping[str, Any]
+    #: How many estimates it has in each domain.
+    width: int
+    found: Estimates
+
+
+def estimate_readings(readings: Sequence[Reading], options: Options, *, within: bool = False) -> list[Estimates]:
+    """Each reading's estimates, in order. `within` asks for the covariances inside each domain."""
+    pieces: list[list[_Piece]] = [[] for _ in readings]
+    covariances: list[Floats | None] = [None] * len(readings)
+    blocks: list[list[tuple[Ints, Floats]]] = [[] for _ in readings]
+    for batch in _batches(readings, options, within):
+        index = batch[0].reading
+        found, covariances[index], block = _estimate_batch(batch, readings, options, within)
+        for entry, piece in zip(batch, found, strict=True):
+            pieces[entry.reading].append(piece)
+        if block is not None:
+            blocks[index].append((batch[0].view.places, block))
+    return [_assembled(*parts) for parts in zip(pieces, covariances, blocks, strict=True)]
+
+
+def estimate_quantities(
+    view: View, quantities: Iterable[Quantity], options: Options, *, within: bool = False
+) -> Estimates:
+    """For an estimand that works on with the estimates of one view."""
+    return estimate_readings([Reading([(view, quantities)])], options, within=within)[0]
+
+
+class Within(NamedTuple):
+    """A quantity's levels in each domain."""
+
+    #: (domain, level)
+    estimate: Floats
+    #: (domain, level, level); NaN for a domain in one PSU.
+    covariance: Floats
+    df: Floats
+    n: Floats
+
+    def select(self, domains: Ints, levels: Ints) -> tuple[Floats, Floats]:
+        return self.estimate[np.ix_(domains, levels)], self.covariance[np.ix_(domains, levels, levels)]
+
+
+def estimate_within(view: View, quantity: Quantity, options: Options) -> Within:
+    """What a test of the quantity's levels needs, for all of the view's domains at once."""
+    found = estimate_quantities(view, [quantity], options, within=True)
+    assert found.within is not None
+    width = found.within.shape[1]
+    estimate, unknown = found.estimate.reshape(-1, width), np.isnan(found.variance[::width])
+    return Within(estimate, np.where(unknown[:, None, None], np.nan, found.within), found.df[::width], found.n[::width])
+
+
+def _entries(readings: Sequence[Reading], options: Options) -> Iterator[_Entry]:
+    for index, reading in enumerate(readings):
+        number = estimates = 0
+        for view, quantities in reading.views:
+            for quantity in quantities:
+                estimates += quantity.statistic.groups.size
+                _check_size(estimates, view.all_domains.size, options.vcov)
+                yield _Entry(index, number, view, quantity)
+                number += 1
+
+
+def _check_size(estimates: int, domains: int, covariance: bool) -> None:
+    check_size("the result", estimates // max(domains, 1), domains)
+    if covariance and estimates > MAX_COVARIANCES:
+        raise LimitError(
+            f"Covariances between domains, as for vcov=True, are limited to {MAX_COVARIANCES:,} estimates, and "
+            f"there are at least {estimates:,}. Filter the design to the domains that you will compare."
+        )
+
+
+def _batches(readings: Sequence[Reading], options: Options, within: bool) -> Iterator[list[_Entry]]:
+    batch: list[_Entry] = []
+    columns = 0
+    for entry in _entries(readings, options):
+        if batch and not _joins(batch[0], entry, columns, options.vcov, within):
+            yield batch
+            batch, columns = [], 0
+        batch.append(entry)
+        columns += sum(column is not None for column in entry.quantity.statistic.columns)
+    if batch:
+        yield batch
+
+
+def _joins(first: _Entry, entry: _Entry, columns: int, covariance: bool, within: bool) -> bool:
+    if covariance or within:
+        return entry.reading == first.reading and (covariance or entry.view is first.view)
+    view = entry.view
+    alike = view.rows is first.view.rows and view.sample.variance is first.view.sample.variance
+    return alike and (columns < _BATCH_COLUMNS or columns * len(view.rows) < _BATCH_VALUES)
+
+
+def _estimate_batch(
+    batch: Sequence[_Entry], readings: Sequence[Reading], options: Options, within: bool
+) -> tuple[list[_Piece], Floats | None, Floats | None]:
+    """The pieces, the covariance of all their rows, and the covariances within the domains."""
+    for entry in batch:
+        entry.view.check_complete(options)
+    view, quantities = batch[0].view, [entry.quantity for entry in batch]
+    statistics = [quantity.statistic for quantity in quantities]
+    nested = within and all(quantity.order is None for quantity in quantities)
+    if within:
+        _check_within(sum(statistic.groups.size for statistic in statistics), view.domains.size, nested)
+    raw = view.sample.variance.estimate(
+        statistics,
+        covariance=options.vcov or (within and not nested),
+        skewness=options.interval == "skew" or any(quantity.skewed for quantity in quantities),
+        within=view.domains if nested else None,
+    )
+    noise = restore_noise(view.sample.variance, quantities, raw)
+    pieces, runs, start = [], [], 0
+    for entry in batch:
+        run = slice(start, start := start + entry.quantity.statistic.groups.size)
+        pieces.append(_piece(entry, readings[entry.reading], raw, run, noise.get(entry.quantity), options))
+        runs.append(run)
+    if raw.covariance is None and raw.within is None:
+        return pieces, None, None
+    return pieces, *_covariances(raw, quantities, pieces, runs, options.vcov, within)
+
+
+def _check_within(estimates: int, domains: int, nested: bool) -> None:
+    _check_size(estimates, domains, covariance=not nested)
+    if estimates**2 > MAX_COVARIANCES_WITHIN * max(domains, 1):
+        raise LimitError(
+            f"{estimates // domains:,} estimates in each of {domains:,} domains pass the limit of "
+            f"{MAX_COVARIANCES_WITHIN:,} covariances. Merge levels, or take fewer domains at a time."
+        )
+
+
+def _piece(
+    entry: _Entry, reading: Reading, raw: Estimated, run: slice, noise: Floats | None, options: Options
+) -> _Piece:
+    view, quantity = entry.view, entry.quantity
+    statistic, estimate, variance = quantity.statistic, raw.estimate[run], raw.variance[run]
+    n, df, single_psu = _support(entry, reading, estimate, variance)
+    if np.count_nonzero(n) < len(n):
+        estimate = np.where(n == 0, np.nan, estimate)
+    if statistic.relative and np.count_nonzero(single_psu):
+        variance = np.where(single_psu, np.nan, variance)
+    extras = {} if noise is None else {"noise": noise}
+    if raw.skewness is not None and (quantity.skewed or options.interval == "skew"):
+        extras["skewness"] = raw.skewness[run]
+    if raw.variance_of is not None and quantity.transform is not None:
+        extras["transformed_variance"] = raw.variance_of(quantity.transform, run)
+    listed = len(estimate if quantity.order is None else quantity.order)
+    width = listed // view.domains.size if view.domains.size else _label_count(quantity.labels)
+    keys = Keys(view.all_domains, view.places.repeat(width), {}, np.arange(listed) % max(width, 1))
+    absent = Absent.ZERO_IN_DOMAIN if statistic.block else Absent.UNKNOWN if statistic.relative else Absent.ZERO
+    df = df if options.df is None else np.full(len(df), float(options.df))
+    found = Estimates(keys, estimate, variance, df, n, extras=extras, absent=absent)
+    if raw.dropped is not None:
+        found = found.noting(raw.dropped[run] > 0, DROPPED_REPLICATES)
+    if quantity.order is not None:
+        unkeyed = np.zeros(len(estimate), dtype=np.intp)
+        found = replace(
+            replace(found, keys=Keys(view.all_domains, unkeyed, {}, unkeyed)).take(quantity.order), keys=keys
+        )
+    return _Piece(quantity.labels, width, found if quantity.finish is None else quantity.finish(found))
+
+
+def _support(entry: _Entry, reading: Reading, estimate: Floats, variance: Floats) -> tuple[Floats, Floats, Bools]:
+    """For each of the statistic's groups: its rows, its degrees of freedom, and whether it lies in one PSU."""
+    quantity, design = entry.quantity, entry.view.sample.variance
+    base = quantity.base or entry.view.domains
+    n, df, single_psu = design.support(base, quantity.present)
+    if not design.knows_psus and quantity.statistic.relative and no_variance(estimate, variance).any():
+        probe = reading.single_psu
+        single_psu = lies_in_one_psu(design, base, quantity.present) if probe is None else probe(entry.number)
+    levels = len(estimate) // max(base.size, 1)
+    return (n, df, single_psu) if levels == 1 else (n.repeat(levels), df.repeat(levels), single_psu.repeat(levels))
+
+
+def _covariances(
+    raw: Estimated,
+    quantities: Sequence[Quantity],
+    pieces: Sequence[_Piece],
+    runs: Sequence[slice],
+    whole: bool,
+    within: bool,
+) -> tuple[Floats | None, Floats | None]:
+    """The covariances of the listed estimates, rescaled where a quantity's `finish` changed its standard errors."""
+    flat = np.arange(len(raw.estimate))
+    listed = [
+        flat[run] if each.order is None else flat[run][each.order] for each, run in zip(quantities, runs, strict=True)
+    ]
+    scales = np.concatenate(
+        [
+            np.ones(len(rows)) if each.finish is None else _rescaling(raw.variance[rows], piece.found.variance)
+            for each, piece, rows in zip(quantities, pieces, listed, strict=True)
+        ]
+    )
+    rows, variance = np.concatenate(listed), np.concatenate([piece.found.variance for piece in pieces])
+    covariance = None if raw.covariance is None else raw.covariance[np.ix_(rows, rows)] * np.outer(scales, scales)
+    if covariance is not None:
+        np.fill_diagonal(covariance, np.where(np.isnan(variance), covariance.diagonal(), variance))
+    if not within:
+        return covariance, None
+    ends = np.cumsum([len(piece.found) for piece in pieces])
+    own = np.split(np.arange(ends[-1]), ends[:-1])
+    places = np.hstack([run.reshape(-1, piece.width) for run, piece in zip(own, pieces, strict=True)])
+    if covariance is not None:
+        return covariance if whole else None, blocks_of(covariance, places)
+    assert raw.within is not None
+    blocks = raw.within.reshape(*places.shape, places.shape[1])
+    return None, blocks * scales[places][:, :, None] * scales[places][:, None, :]
+
+
+def _rescaling(before: Floats, after: Floats) -> Floats:
+    return np.where(before == after, 1, np.sqrt(np.abs(divide_or_zero(after, before))))
+
+
+def _assembled(pieces: Sequence[_Piece], covariance: Floats | None, blocks: Sequence[tuple[Ints, Floats]]) -> Estimates:
+    keys = [piece.found.keys for piece in pieces]
+    if len(pieces) == 1:
+        domain, label = keys[0].domain, keys[0].label
+    else:
+        starts = np.cumsum([0, *(piece.width for piece in pieces)])
+        domain = np.concatenate([own.domain for own in keys])
+        label = np.concatenate([own.label + start for own, start in zip(keys, starts, strict=False)])
+    found = stacked([piece.found for piece in pieces], Keys(keys[0].domains, domain, _label_table(pieces), label))
+    found = (found if covariance is None else replace(found, covariance=covariance)).in_order()
+    if not blocks:
+        return found
+    order = np.argsort(np.concatenate([places for places, _ in blocks]))
+    return replace(found, within=np.concatenate([block for _, block in blocks])[order])
+
+
+def _label_count(labels: Mapping[str, Any]) -> int:
+    return max((len(value) for value in labels.values() if isinstance(value, pl.Series)), default=1)
+
+
+def _label_table(pieces: Sequence[_Piece]) -> dict[str, pl.Series]:
+    columns = {}
+    for name in dict.fromkeys(name for piece in pieces for name in piece.labels):
+        given = [piece.labels.get(name) for piece in pieces]
+        if all(isinstance(value, pl.Series) for value in given):
+            columns[name] = (given[0] if len(given) == 1 else pl.concat(given)).alias(name)  # type: ignore[union-attr, type-var]
+            continue
+        values: list[Any] = []
+        for value, piece in zip(given, pieces, strict=True):
+            values += value.to_list() if isinstance(value, pl.Series) else [value] * piece.width
+        example = next((value for value in values if value is not None), "")
+        columns[name] = pl.Series(name, values, dtype=_LABEL_TYPES.get(type(example)))
+    return columns
+
+
+_LABEL_TYPES: dict[type, Any] = {str: pl.String, float: pl.Float64}

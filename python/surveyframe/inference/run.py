@@ -1,0 +1,46 @@
+"""The runner behind every verb. It owns the domains, the overall rows, the imputations and the result frame."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from surveyframe.design.imputations import alike
+from surveyframe.design.survey_design import SurveyDesign, imputations_of, sample_of, schema_of, states_of
+from surveyframe.formula.terms import Term, columns_of, resolve
+from surveyframe.inference import streaming
+from surveyframe.inference.estimand import Estimand
+from surveyframe.inference.options import Options
+from surveyframe.inference.results import Estimates
+from surveyframe.inference.view import View
+
+
+def run(design: SurveyDesign, estimand: Estimand, options: Options) -> pl.DataFrame:
+    return estimand.report(estimates(design, estimand, options), options).frame()
+
+
+def estimates(design: SurveyDesign, estimand: Estimand, options: Options) -> Estimates:
+    """The estimates, pooled if the design has imputations."""
+    by = resolve(options.by, schema_of(design), "by")
+    each = streaming.estimate_each(states_of(design), estimand, by, options)
+    return pooled(estimand, each or estimand.estimate_each(_views(design, estimand.terms, by, options), options))
+
+
+def pooled(estimand: Estimand, each: Sequence[Estimates]) -> Estimates:
+    return each[0] if len(each) == 1 else estimand.pool(each)
+
+
+def views(design: SurveyDesign, terms: Sequence[Term], options: Options) -> Iterator[list[View]]:
+    """Each imputation's views, for what must keep more than estimates, as a fitted model does."""
+    return _views(design, terms, resolve(options.by, schema_of(design), "by"), options)
+
+
+def _views(design: SurveyDesign, terms: Sequence[Term], by: Sequence[Term], options: Options) -> Iterator[list[View]]:
+    first = None
+    for imputation in imputations_of(design):
+        sample = sample_of(imputation, columns_of([*terms, *by]))
+        if first is not None and alike(first.sample, sample, columns_of(by)):
+            view = first.on(sample, [*terms, *by])  # so that their estimates share a pass over the weights
+        else:
+            view = View.of(sample, terms, by)
+        first = first or view
+        yield view.with_overall(options.overall_label)

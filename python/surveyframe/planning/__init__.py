@@ -1,0 +1,1 @@
+"""Planning a study: sample sizes, and simulation of an estimator."""

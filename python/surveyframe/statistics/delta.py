@@ -1,0 +1,13 @@
+"""The delta method's variance, when its terms cancel."""
+
+import numpy as np
+
+from surveyframe.numerics.arrays import Floats
+
+
+def without_rounding(variance: Floats, separate: Floats, size: Floats) -> Floats:
+    """The variance of a combination, or 0 where it is only rounding error, which must not be tested against.
+
+    `separate` is the variance that it would have if its terms were independent, and `size` the sum of their sizes.
+    """
+    return np.where(np.abs(variance) <= np.maximum(1e-13 * np.abs(separate), (1e-13 * size) ** 2), 0, variance)
