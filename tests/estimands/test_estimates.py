@@ -14,18 +14,18 @@ COMMON = ["estimate", "std_error", "conf_low", "conf_high", "cv", "df", "n"]
 
 def test_columns_come_in_order():
     design = clustered()
-    assert sf.svy_mean(design, "~income").columns == ["term", *COMMON]
+    assert sf.svy_mean(design, "~income").columns == ["term", *COMMON, "note"]
     result = sf.svy_mean(design, "~income + sex", by="~edu", deff=True, vcov=True)
-    assert result.columns == ["edu", "term", "level", *COMMON, "deff", "label", "vcov"]
+    assert result.columns == ["edu", "term", "level", *COMMON, "deff", "label", "vcov", "note"]
     assert result["edu"].dtype == households()["edu"].dtype
     assert result["label"].to_list()[:4] == ["school:income", "school:sex:f", "school:sex:m", "college:income"]
-    assert sf.svy_quantile(design, "~income").columns == ["term", *COMMON, "quantile"]
-    assert sf.svy_table(design, "~sex + edu").columns == ["sex", "edu", *COMMON]
+    assert sf.svy_quantile(design, "~income").columns == ["term", *COMMON, "quantile", "note"]
+    assert sf.svy_table(design, "~sex + edu").columns == ["sex", "edu", *COMMON, "note"]
 
 
-def test_a_table_normalized_by_a_term_is_a_mean_by_it():
+def test_a_table_normalized_by_a_term_is_a_proportion_by_it():
     table = sf.svy_table(clustered(), "~edu + sex", normalize="sex").sort("sex", "edu")
-    assert_same(table, sf.svy_mean(clustered(), "~edu", by="~sex"), COMMON)
+    assert_same(table, sf.svy_prop(clustered(), "~edu", by="~sex"), COMMON)
 
 
 def test_correlation_is_the_contrast_of_its_moments():

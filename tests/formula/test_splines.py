@@ -25,13 +25,9 @@ def columns(term, at):
 @pytest.mark.parametrize("term", FROM_R["columns"])
 def test_columns_are_those_of_r(term):
     want = np.array(FROM_R["columns"][term], float)
-<<<<<<< Updated upstream
     known = np.less_equal(
         NEW, 5 if "capped" in term else np.inf
     )  # R gives NaN past a boundary on which every knot lies
-=======
-    known = (5 if "capped" in term else np.inf) >= NEW  # R gives NaN past a boundary on which every knot lies
->>>>>>> Stashed changes
     np.testing.assert_allclose(columns(term, NEW)[:, known], want[:, known], rtol=1e-9, atol=1e-10)
 
 

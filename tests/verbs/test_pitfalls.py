@@ -270,4 +270,4 @@ def test_psus_are_nested_in_strata():
 def test_answers_that_the_device_cannot_explain_are_noted():
     device = sf.ForcedResponse(1 / 6, 1 / 12)
     assert "contradict" in sf.rr_mean(design_of({"z": [1] * 80 + [0] * 9920}), "~z", device=device)["note"].item()
-    assert not sf.rr_mean(design_of({"z": [1] * 14 + [0] * 86}), "~z", device=device)
+    assert sf.rr_mean(design_of({"z": [1] * 14 + [0] * 86}), "~z", device=device)["note"].item() is None

@@ -11,6 +11,7 @@ import polars as pl
 from surveyframe.errors import SurveyError, check_choice, listing
 from surveyframe.estimands.means import Sums, mean_of
 from surveyframe.estimands.share_limits import nchs_reliability, share_limits, within_range
+from surveyframe.formula.columns import at_precision
 from surveyframe.formula.terms import Term, resolve_some
 from surveyframe.inference.estimand import Descriptive
 from surveyframe.inference.options import Options
@@ -68,8 +69,9 @@ class SharesBelow(Descriptive):
         check_size("at", len(self.terms) * len(self.at), view.all_domains.size)
         for term in self.terms:
             values, present = view.values(term)
-            for limit in self.at:
-                below = both(values <= limit, present)
+            stored = at_precision(self.at, term.series(view.frame).dtype)
+            for limit, threshold in zip(self.at, stored, strict=True):
+                below = both(values <= threshold, present)
                 yield Quantity({"term": term.name, "at": limit}, Ratio(view.domains, [below, present]), present)
 
     def report(self, found: Estimates, options: Options) -> Table:
