@@ -30,3 +30,9 @@ def in_level_order(column: pl.Series) -> pl.Series:
     codes = column.alias("")
     added = set(codes.unique().drop_nulls()).difference(levels)
     return codes.cast(pl.Enum([*levels, *sorted(added)])).alias(column.name)
+
+
+def with_enums(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame as users get it back: only an Enum sorts by level, and can be compared as `column == "a"`."""
+    changed = [in_level_order(column) for column in frame if unordered_levels(column.dtype) is not None]
+    return frame.with_columns(changed) if changed else frame
