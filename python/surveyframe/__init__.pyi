@@ -46,8 +46,7 @@ from .verbs.distribution import svy_cdf, svy_quantile
 from .verbs.glm import fit_glm, svy_glm
 from .verbs.glm_fit import GlmFit
 from .verbs.hidden_distribution import rr_cdf, rr_posterior, rr_quantile
-from .verbs.kernel import np_mean, np_total, np_weights
-from .verbs.kernel_curve import np_curve
+from .verbs.kernel import np_curve, np_mean, np_total, np_weights
 from .verbs.means import svy_mean, svy_prop, svy_ratio, svy_total
 from .verbs.pipeline import GroupedDesign, count, mean, median, n, prop, quantile, sd, total, var
 from .verbs.randomized import rr_compare, rr_mean, rr_total, rr_transform, rr_var

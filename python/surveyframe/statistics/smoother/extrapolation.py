@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.numerics.groups import ranges
 from surveyframe.numerics.kernel_sums.points import Points
 from surveyframe.statistics.smoother.sample import Sample
@@ -26,12 +26,11 @@ class Extrapolation(NamedTuple):
 
 def extrapolation(sample: Sample, population: Points, trend: Trend, residuals: Floats) -> Extrapolation:
     """Units that were certain to be drawn hardly enter the fit, so they neither extend the range nor lie beyond it."""
-    known = sample.certain & sample.x.each(~np.logical_and.reduceat(sample.certain, sample.x.starts[:-1]))
-    low, high = _range(trend.columns(sample.x).take(np.flatnonzero(~known)))
-    total, overhang = _beyond(_outside(population, low, high), trend, low, high)
+    known, (low, high) = _known(sample), sampled_range(sample, trend)
+    total, overhang = _beyond(outside(population, low, high), trend, low, high)
     if known.any():
         known_total, known_overhang = _beyond(
-            _outside(sample.x.take(np.flatnonzero(known)), low, high), trend, low, high
+            outside(sample.x.take(np.flatnonzero(known)), low, high), trend, low, high
         )
         total, overhang = total - known_total, overhang - known_overhang
     overhang /= trend.x_unit
@@ -49,12 +48,19 @@ def _doubt(sample: Sample, trend: Trend, residuals: Floats, overhang: Floats) ->
     return doubt * np.minimum(scatter / np.where(deviation > 0, _TIGHT * deviation, np.inf), 1) ** 2
 
 
-def _range(points: Points) -> tuple[Floats, Floats]:
+def _known(sample: Sample) -> Bools:
+    """The certain rows of the cells that have others."""
+    return sample.certain & sample.x.each(~np.logical_and.reduceat(sample.certain, sample.x.starts[:-1]))
+
+
+def sampled_range(sample: Sample, trend: Trend) -> tuple[Floats, Floats]:
+    """The least and the greatest value of each of the line's columns, by cell."""
+    points = trend.columns(sample.x).take(np.flatnonzero(~_known(sample)))
     starts = points.starts[:-1]
     return np.minimum.reduceat(points.coords, starts, axis=1), np.maximum.reduceat(points.coords, starts, axis=1)
 
 
-def _outside(units: Points, low: Floats, high: Floats) -> Points:
+def outside(units: Points, low: Floats, high: Floats) -> Points:
     """The units that are out of their cell's range on any auxiliary."""
     if units.dimensions > 1:
         low, high = units.each(low[: units.dimensions]), units.each(high[: units.dimensions])

@@ -8,6 +8,7 @@ import numpy as np
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.groups import any_by, sum_by
 from surveyframe.numerics.kernel_sums.points import Points, sort_points
+from surveyframe.statistics.smoother.extrapolation import outside, sampled_range
 from surveyframe.statistics.smoother.sample import Sample
 from surveyframe.statistics.smoother.trend import Trend
 
@@ -104,13 +105,14 @@ class Pooled:
         return weights * (total / np.where(corrected, weight, np.inf))[folds.codes]
 
     def unsampled_cells(self, unsampled: Unsampled, trend: Trend, residuals: Floats) -> tuple[Floats, Floats]:
-        """For each domain, the line's total over its unsampled cells, and the variance of that prediction.
+        """For each domain's unsampled cells: the line's total within the sampled range, and the prediction's variance.
 
         Nothing tells such a cell's level. So all its units are taken to be off together, by as much as one unit is:
         in absolute terms or in proportion to the prediction, whichever is more.
         """
         sample, cell, units = self.sample, self.cell[unsampled.domain], unsampled.units
-        predicted = trend.total(units, cell)
+        predicted, (low, high) = trend.total(units, cell), sampled_range(sample, trend)
+        within = predicted - trend.total(outside(units, low[:, cell], high[:, cell]), cell)
         error, size = sample.x.sum(sample.shares * np.array([residuals, sample.y]) ** 2)[:, cell]
         variance = error * np.maximum(units.sizes**2.0, predicted**2 / np.where(size > 0, size, np.inf))
-        return sum_by(unsampled.domain, predicted, sample.domains), sum_by(unsampled.domain, variance, sample.domains)
+        return sum_by(unsampled.domain, within, sample.domains), sum_by(unsampled.domain, variance, sample.domains)

@@ -49,13 +49,13 @@ def kernel_total(
         return replace(fit, weights=sample.unsorted(fit.weights), scores=sample.unsorted(fit.scores))
     pooled = Pooled.of(sample, population, unsampled, thin)
     fit, trend, residuals = _fit(pooled.sample, pooled.population, settings, asked)
-    predicted, variance = pooled.unsampled_cells(unsampled, trend, residuals)
+    within_range, variance = pooled.unsampled_cells(unsampled, trend, residuals)
     return replace(
         fit,
         weights=sample.unsorted(pooled.by_source(fit.weights)),
         scores=sample.unsorted(pooled.by_source(fit.scores) - pooled.level_scores(residuals)),
         unsampled_variance=variance,
-        extrapolated=fit.extrapolated + predicted,
+        extrapolated=fit.extrapolated + within_range,
     )
 
 

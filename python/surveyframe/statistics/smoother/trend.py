@@ -12,6 +12,8 @@ from surveyframe.statistics.smoother.solve import pseudo_inverses
 
 # A direction with less of the cell's variance than this has no slope.
 _FLAT = 1e-12
+# Keeps the squares of a size finite.
+_LARGEST = 1e100
 
 
 class Trend:
@@ -37,7 +39,7 @@ class Trend:
             if self._growth.any():
                 origin, rate = points.each(np.array([self._sample.origin[0], self._growth])[:, cell])
                 sizes.append(np.exp(rate * (points.coords[0] - origin)))
-        return Points(np.vstack([points.coords, *sizes]), points.starts) if sizes else points
+        return Points(np.vstack([points.coords, *np.minimum(sizes, _LARGEST)]), points.starts) if sizes else points
 
     @cached_property
     def slopes(self) -> Floats:

@@ -1,16 +1,19 @@
 """The population frame of a kernel fit: its units by cell, and the checks that it is the sample's population."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from surveyframe.design.population import Population
 from surveyframe.errors import DesignError, FormulaError, listing
+from surveyframe.estimands.kernel.predictors import Predictors
+from surveyframe.estimands.kernel.rows import KernelRows, first_stage, unweighted
 from surveyframe.formula.columns import Coded, combine, encode, gaps, level_names
 from surveyframe.formula.expressions import by_row
-from surveyframe.formula.terms import Term, Terms, columns_of
+from surveyframe.formula.terms import Term, Terms
+from surveyframe.inference.domains import Domains
 from surveyframe.inference.view import View
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.distributions import t_multiplier
@@ -18,7 +21,6 @@ from surveyframe.numerics.groups import any_by
 from surveyframe.numerics.kernel_sums.points import Points, sort_points
 from surveyframe.statistics.smoother.pooling import Unsampled
 from surveyframe.statistics.totals import Total
-from surveyframe.verbs.kernel_rows import KernelRows, Predictors, first_stage, unweighted
 
 # One side may have been stored as Float32.
 _SINGLE_PRECISION = 2.5e-7
@@ -31,13 +33,11 @@ class PopulationCells(NamedTuple):
     units: Points
     #: The other cells of the domains that are fitted.
     unsampled: Unsampled | None = None
-    #: For each `by` term, its value in each domain that has units and nothing to fit.
-    other_domains: Sequence[pl.Series] = ()
+    #: Whether some domains have units and nothing to fit.
+    has_other_domains: bool = False
 
 
-def read_population(population: Population, rows: KernelRows) -> PopulationCells:
-    _refuse_aggregates(rows.predictors.by_spec)
-    frame = population.frame(columns_of(rows.predictors.terms))
+def read_population(frame: pl.DataFrame, rows: KernelRows) -> PopulationCells:
     predictors = retyped(rows.predictors, frame, "the population frame")
     x, cell = auxiliaries(predictors.numeric, frame, "the population frame"), cells_of(rows, predictors, frame)
     if predictors.splits and (rest := cell < 0).any():
@@ -52,22 +52,37 @@ def read_population(population: Population, rows: KernelRows) -> PopulationCells
 
 def _unsampled(
     rows: KernelRows, predictors: Predictors, frame: pl.DataFrame, x: Floats
-) -> tuple[Unsampled | None, list[pl.Series]]:
-    """From the units that are in none of the sample's cells: their cells in fitted domains, and the other domains."""
+) -> tuple[Unsampled | None, bool]:
+    """From the units that are in none of the sample's cells: their cells in fitted domains, and if any are left."""
     by = predictors.by
-    sibling = _positions(rows.cell_labels[: len(by)], by, frame)
+    sibling = positions(rows.cell_labels[: len(by)], by, frame)
     fitted = sibling >= 0
-    others = [] if fitted.all() else combine([term.coded(frame).take(~fitted) for term in by])[1]
     if not fitted.any():
-        return None, others
+        return None, True
     cell, labels = combine([term.coded(frame).take(fitted) for term in predictors.splits])
     domain = any_by(cell, rows.sample.domain[sibling[fitted]], len(labels[0]))
-    return Unsampled(sort_points(x[:, fitted], cell, len(domain)), domain), others
+    return Unsampled(sort_points(x[:, fitted], cell, len(domain)), domain), not fitted.all()
+
+
+def domains_of(frame: pl.DataFrame, rows: KernelRows) -> Domains:
+    """All of the population's domains, with their values in the sample's types where those can hold them."""
+    by = retyped(rows.predictors, frame, "the population frame").by
+    domains = Domains.of([term.coded(frame) for term in by])[0]
+    pairs = zip(domains.levels, rows.view.all_domains.levels, strict=True)
+    return replace(domains, levels=[_cast_like(theirs, ours) for theirs, ours in pairs])
+
+
+def _cast_like(levels: pl.Series, model: pl.Series) -> pl.Series:
+    if levels.dtype == model.dtype:
+        return levels
+    names = level_names(levels)
+    cast = (names == "true" if model.dtype == pl.Boolean else names.cast(model.dtype, strict=False)).alias(model.name)
+    return cast if level_names(cast).equals(names) else levels
 
 
 def retyped(predictors: Predictors, frame: pl.DataFrame, source: str) -> Predictors:
     """The same terms for another frame, whose columns may have other types."""
-    theirs = Predictors.of(predictors.formula, predictors.by_spec, frame)
+    theirs = Predictors.of(predictors.formula, predictors.by_spec, frame, predictors.pooled)
     if differing := {term.name for term in predictors.numeric} ^ {term.name for term in theirs.numeric}:
         raise DesignError(
             f"{listing(sorted(differing))} is numeric in only one of the sample and {source}. Cast one to match."
@@ -90,7 +105,7 @@ def auxiliaries(terms: Sequence[Term], frame: pl.DataFrame, source: str) -> Floa
 
 def cells_of(rows: KernelRows, predictors: Predictors, frame: pl.DataFrame) -> Ints:
     """The sample's cell for each row of another frame; -1 if it has none."""
-    return _positions(rows.cell_labels, predictors.splits, frame)
+    return positions(rows.cell_labels, predictors.splits, frame)
 
 
 def describe(columns: Sequence[pl.Series]) -> str:
@@ -99,7 +114,7 @@ def describe(columns: Sequence[pl.Series]) -> str:
     return listing(", ".join(f"{name} = {value}" for name, value in row.items()) for row in distinct.to_dicts())
 
 
-def _positions(labels: Sequence[pl.Series], terms: Sequence[Term], frame: pl.DataFrame) -> Ints:
+def positions(labels: Sequence[pl.Series], terms: Sequence[Term], frame: pl.DataFrame) -> Ints:
     """Where each row's values stand in a table of labels, or -1. They are matched by name, whatever their types."""
     if not terms:
         return np.zeros(frame.height, dtype=np.intp)
@@ -114,7 +129,7 @@ def _positions(labels: Sequence[pl.Series], terms: Sequence[Term], frame: pl.Dat
     return position[codes[known:]]
 
 
-def _refuse_aggregates(by: Terms | None) -> None:
+def refuse_aggregates(by: Terms | None) -> None:
     """A formula has no way to write one, but a polars expression has."""
     parts = by if isinstance(by, (list, tuple)) else [by]
     if not by_row([part for part in parts if isinstance(part, pl.Expr)]):

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from surveyframe.errors import LimitError, SurveyError, check_choice, check_count, check_flag, check_number
 from surveyframe.formula.terms import Terms
+from surveyframe.inference.answers import Devices
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.kernel_sums.kernels import KERNELS
 from surveyframe.statistics.smoother.sample import Bandwidth, Settings
-from surveyframe.verbs.answers import Devices
 
-BandwidthOption: TypeAlias = str | float | Sequence[float]
+BandwidthOption: TypeAlias = Literal["cv", "rule"] | float | Sequence[float]
+Booster: TypeAlias = Literal["adaboost", "l2"]
+KernelName: TypeAlias = Literal["gaussian", "epanechnikov", "biweight", "triangular", "uniform"]
+Approach: TypeAlias = Literal["auto", "model", "assisted"]
 
 _MOST_STEPS = 100
 

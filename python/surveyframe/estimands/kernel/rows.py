@@ -1,74 +1,29 @@
-"""From a design and a formula to the arrays that the smoother takes."""
+"""From a view of a design to the arrays that the smoother takes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, sample_of, schema_of
-from surveyframe.errors import DesignError, FormulaError, LimitError, SurveyError, listing
+from surveyframe.errors import DesignError, FormulaError, SurveyError, listing
+from surveyframe.estimands.kernel.options import KernelOptions
+from surveyframe.estimands.kernel.predictors import Predictors
 from surveyframe.formula.columns import combine
-from surveyframe.formula.syntax import Call, Constant, parse_expression
-from surveyframe.formula.terms import Term, Terms, columns_of, resolve, resolve_sides, resolve_some, two_sided
+from surveyframe.formula.terms import Term
+from surveyframe.inference.answers import Answers
 from surveyframe.inference.options import Options
 from surveyframe.inference.view import View
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.groups import any_by, compact
 from surveyframe.statistics.smoother.sample import Sample
 from surveyframe.variance.stages import Stage
-from surveyframe.verbs.answers import Answers
-from surveyframe.verbs.kernel_options import KernelOptions
 
-_MOST_AUXILIARIES = 3
-_BASES: dict[str, Any] = {"log": np.e, "log1p": np.e, "log2": 2, "log10": 10}
 _SAME_WEIGHT = 1e-6
 # Weights whose mean is under this were scaled to the sample's size or less, and say nothing of the sampling rate.
 _RESCALED = 1.01
 # Keeps a unit that was certain to be drawn in the fit, where it has no other neighbours.
 _LEAST_UNSAMPLED = 1e-4
-
-
-@dataclass(frozen=True)
-class Predictors:
-    """The right side of the formula and the `by` terms, resolved against one frame's column types."""
-
-    formula: str
-    by_spec: Terms | None
-    numeric: list[Term]
-    by: list[Term]
-    #: The terms that define a cell: those of `by`, then the categorical auxiliaries.
-    splits: list[Term]
-
-    @classmethod
-    def of(cls, formula: str, by_spec: Terms | None, frame: pl.DataFrame) -> "Predictors":
-        terms, by = resolve(f"~{two_sided(formula)[1].text}", frame), resolve(by_spec, frame, "by")
-        named = {term.name for term in by}
-        cells = [term for term in terms if term.categorical and term.name not in named]
-        return cls(formula, by_spec, [term for term in terms if not term.categorical], by, [*by, *cells])
-
-    @property
-    def terms(self) -> list[Term]:
-        return [*self.numeric, *self.splits]
-
-    @property
-    def to_size(self) -> dict[int, Callable[[Floats], Floats]]:
-        """For each numeric auxiliary that is a log or a root, by its position, the inverse function."""
-        inverses = (_inverse(term) for term in self.numeric)
-        return {axis: inverse for axis, inverse in enumerate(inverses) if inverse is not None}
-
-    def check(self) -> None:
-        if not self.numeric:
-            raise FormulaError(
-                f"{self.formula!r} has no numeric auxiliary to smooth over. For categories alone, use post_stratify."
-            )
-        if len(self.numeric) > _MOST_AUXILIARIES:
-            raise LimitError(
-                f"{self.formula!r} has {len(self.numeric)} numeric auxiliaries, and the limit is {_MOST_AUXILIARIES}. "
-                "Drop some, group them with cut(), or use calibrate."
-            )
 
 
 @dataclass(frozen=True)
@@ -102,16 +57,13 @@ class KernelRows:
 
 
 def read_rows(
-    design: SurveyDesign, formula: str, kernel: KernelOptions, options: Options, *, all_columns: bool = False
+    view: View,
+    predictors: Predictors,
+    response: Term | Answers,
+    clusters: Sequence[Term],
+    kernel: KernelOptions,
+    options: Options,
 ) -> KernelRows:
-    schema = schema_of(design)
-    predictors = Predictors.of(formula, options.by, schema)
-    predictors.check()
-    response = _response(design, formula, kernel)
-    clusters = resolve(kernel.cluster, schema, "cluster")
-    terms = [*(response.terms if isinstance(response, Answers) else [response]), *predictors.terms, *clusters]
-    view = View.of(sample_of(design, None if all_columns else columns_of(terms)), terms, predictors.by)
-
     name, y, noise = _values(view, response)
     x = np.array([view.values(term)[0] for term in predictors.numeric])
     present = _present(view, options)
@@ -131,18 +83,6 @@ def read_rows(
     return KernelRows(view, predictors, name, approach, present, y, noise, sample, labels, domains)
 
 
-def _inverse(term: Term) -> Callable[[Floats], Floats] | None:
-    call = None if term.is_column else parse_expression(term.name)
-    if not isinstance(call, Call):
-        return None
-    if call.function == "sqrt":
-        return np.square
-    base = _BASES.get(call.function)
-    for given in (*call.arguments[1:], *(value for name, value in call.keywords if name == "base")):
-        base = given.value if base and isinstance(given, Constant) else None
-    return partial(np.power, float(base)) if base else None
-
-
 def first_stage(view: View) -> Stage | None:
     """None for supplied replicates, which hide it."""
     sampling = view.sample.variance.sampling
@@ -152,14 +92,6 @@ def first_stage(view: View) -> Stage | None:
 def unweighted(view: View) -> bool:
     """Whether the design says nothing of the sampling rate: every weight is 1, and yet it is no census."""
     return bool((view.sample.weights == 1).all()) and view.sample.variance.sampling_fractions(view.rows) is None
-
-
-def _response(design: SurveyDesign, formula: str, kernel: KernelOptions) -> Term | Answers:
-    schema = schema_of(design)
-    if kernel.device is None:
-        return resolve_sides(formula, schema)[0]
-    terms = resolve_some(f"~{two_sided(formula)[0].text}", schema)
-    return Answers.of_terms(design, terms, kernel.device, kernel.device_by)
 
 
 def _values(view: View, response: Term | Answers) -> tuple[str, Floats, Floats | None]:
