@@ -15,6 +15,10 @@ CLUSTERS = {"ids": "~psu", "strata": "~region", "weights": "~w"}
 TOTALS = {"edu": {"school": 2600, "college": 2100, "degree": 1500}, "sex": {"f": 3200, "m": 3000}, "age": 285_000}
 
 
+def totals(*terms):
+    return {term: TOTALS[term] for term in terms}
+
+
 def simulate_households(seed, psus=(4, 2, 5, 3, 6, 4), ssus=3, people=4):
     """Three stages within regions, with outcomes of every type."""
     rng = np.random.default_rng(seed)
@@ -65,8 +69,12 @@ def poisson_matrix(data):
 
 
 def _chain(data):
-    raked = rake(adjust_nonresponse(clustered(data), "responded ~ edu"), "~edu + sex", totals=TOTALS)
+    raked = rake(adjust_nonresponse(clustered(data), "responded ~ edu"), "~edu + sex", totals=totals("edu", "sex"))
     return trim_weights(raked, upper=0.8 * raked.weights.max())
+
+
+def _second_phase(data):
+    return SurveyDesign(data, **CLUSTERS, fpc="~N1").two_phase("~responded", strata="~edu")
 
 
 #: Each takes a frame like `households()`.
@@ -86,9 +94,13 @@ DESIGNS = {
     "bootstrap": lambda data: SurveyDesign(data, **STAGES).as_replicates(replicates=30, seed=1),
     "supplied": lambda data: supplied(clustered(data).as_replicates("jkn", mse=True)),
     "post-stratified": lambda data: post_stratify(SurveyDesign(data, weights="~w"), "~edu", totals=TOTALS["edu"]),
-    "calibrated": lambda data: calibrate(SurveyDesign(data, **STAGES), "~edu + age", totals=TOTALS),
-    "raked jackknife": lambda data: rake(clustered(data).as_replicates("jkn"), "~edu + sex", totals=TOTALS),
+    "calibrated": lambda data: calibrate(SurveyDesign(data, **STAGES), "~edu + age", totals=totals("edu", "age")),
+    "raked jackknife": lambda data: rake(
+        clustered(data).as_replicates("jkn"), "~edu + sex", totals=totals("edu", "sex")
+    ),
     "chain": _chain,
+    "two phases": lambda data: calibrate(_second_phase(data), "~sex + age", totals="phase1"),
+    "two-phase jackknife": lambda data: _second_phase(data).as_replicates("jkn", seed=1),
 }
 
 

@@ -34,9 +34,11 @@ VERBS = {
     "margins": lambda d: sf.fit_glm(d, "b0 ~ x0 + age", family="binomial").margins("~age"),
     "Table 1": lambda d: sf.svy_summary(d, "~y0 + level0", by="~sex", test=True),
     "`with_replicates`, 20": lambda d: sf.with_replicates(d.as_replicates(replicates=20, seed=1), _own_mean),
-    "`post_stratify`, then a mean": _weighted(lambda d, totals: sf.post_stratify(d, "~age", totals=totals)),
+    "`post_stratify`, then a mean": _weighted(lambda d, totals: sf.post_stratify(d, "~age", totals=totals["age"])),
     "`rake`, then a mean": _weighted(lambda d, totals: sf.rake(d, "~age + race + sex", totals=totals)),
-    "`calibrate`, then a mean": _weighted(lambda d, totals: sf.calibrate(d, "~age + x0", totals={**totals, "x0": 0})),
+    "`calibrate`, then a mean": _weighted(
+        lambda d, totals: sf.calibrate(d, "~age + x0", totals={"age": totals["age"], "x0": 0})
+    ),
     "`trim_weights`, then a mean": _weighted(lambda d, totals: sf.trim_weights(d, upper=70)),
     "`standardize`, then a mean": _weighted(
         lambda d, totals: sf.standardize(d, "~age", over="~sex", shares=totals["age"])

@@ -6,14 +6,14 @@ import pytest
 
 import surveyframe as sf
 from surveyframe import ConvergenceError, SurveyDesign, SurveyError
-from surveys import TOTALS, assert_same, clustered, households, simulate_households
+from surveys import TOTALS, assert_same, clustered, households, simulate_households, totals
 
 NUMBERS = ["estimate", "std_error"]
 
 
 def test_the_published_file_gives_the_makers_errors(tmp_path):
     design = sf.adjust_nonresponse(clustered(), "responded ~ sex")
-    design = sf.trim_weights(sf.rake(design, "~edu + sex", totals=TOTALS), upper=60)
+    design = sf.trim_weights(sf.rake(design, "~edu + sex", totals=totals("edu", "sex")), upper=60)
     design = design.as_replicates("bootstrap", replicates=100, seed=1)
     design.to_frame().write_parquet(tmp_path / "public.parquet")
     for data in (pl.read_parquet(tmp_path / "public.parquet"), pl.scan_parquet(tmp_path / "public.parquet")):
@@ -25,7 +25,9 @@ def test_the_published_file_gives_the_makers_errors(tmp_path):
 def test_steps_are_redone_whenever_the_replicates_are_made():
     def weigh(design):
         design = sf.adjust_nonresponse(design, "responded ~ age", method="propensity")
-        return sf.trim_weights(sf.post_stratify(design, "~edu", totals=TOTALS).filter(pl.col("age") > 25), upper=60)
+        return sf.trim_weights(
+            sf.post_stratify(design, "~edu", totals=totals("edu")).filter(pl.col("age") > 25), upper=60
+        )
 
     assert_same(weigh(clustered()).as_replicates().to_frame(), weigh(clustered().as_replicates()).to_frame())
 
@@ -33,7 +35,7 @@ def test_steps_are_redone_whenever_the_replicates_are_made():
 def chain(design):
     design = sf.adjust_nonresponse(design, "responded ~ age + sex", method="propensity")
     design = sf.adjust_nonresponse(design, "I(visits != 1) ~ edu")
-    design = sf.post_stratify(design, "~sex", totals=TOTALS)
+    design = sf.post_stratify(design, "~sex", totals=totals("sex"))
     return sf.standardize(design.filter(pl.col("age") > 22), "~edu", shares=TOTALS["edu"])
 
 
@@ -86,7 +88,9 @@ def test_the_designs_own_population_is_filtered_with_it():
 
 @pytest.mark.parametrize("method", ["linear", "raking", "logit"])
 def test_bounds_hold(method):
-    design = sf.calibrate(clustered(), "~edu + sex + age", totals=TOTALS, method=method, bounds=(0.8, 1.3))
+    design = sf.calibrate(
+        clustered(), "~edu + sex + age", totals=totals("edu", "sex", "age"), method=method, bounds=(0.8, 1.3)
+    )
     ratios = design.weights / households()["w"]
     assert ratios.is_between(0.8 - 1e-12, 1.3 + 1e-12).all()
     assert sf.svy_total(design, "~age")["estimate"].item() == pytest.approx(TOTALS["age"], rel=1e-10)
@@ -115,7 +119,7 @@ def test_a_group_that_all_responded_is_no_obstacle():
         (lambda d: sf.rake(d, "~I(hours > 30)", totals=households()), "26 missing"),
         (
             lambda d: sf.rake(
-                d.with_columns(twin="sex"), "~sex + twin", totals={**TOTALS, "twin": {"f": 200, "m": 6000}}
+                d.with_columns(twin="sex"), "~sex + twin", totals={**totals("sex"), "twin": {"f": 200, "m": 6000}}
             ),
             "twin = ",
         ),
@@ -124,9 +128,9 @@ def test_a_group_that_all_responded_is_no_obstacle():
             lambda d: sf.calibrate(d, "~age", totals={"age": 1e6, "Intercept": 6000}, method="raking"),
             "No raking weights",
         ),
-        (lambda d: sf.calibrate(d, "~edu", totals=TOTALS, bounds=(0.99, 1.02)), r"edu = .*bounds"),
-        (lambda d: sf.rake(d, "~sex", totals={"sex": {"f": 0.5, "m": 0.5}}, bounds=(0.3, 3)), "add up to 1 "),
-        (lambda d: sf.calibrate(d, "~edu", totals=TOTALS, method="logit"), "bounds="),
+        (lambda d: sf.calibrate(d, "~edu", totals=totals("edu"), bounds=(0.99, 1.02)), r"edu = .*bounds"),
+        (lambda d: sf.rake(d, "~sex", totals={"sex": {"f": 5, "m": 5}}, bounds=(0.3, 3)), "add up to 10 "),
+        (lambda d: sf.calibrate(d, "~edu", totals=totals("edu"), method="logit"), "bounds="),
         (lambda d: sf.post_stratify(d, "~sex", totals=pl.DataFrame({"sex": ["f", "m"], "Freq": [9, 8]})), "'total'"),
         (lambda d: sf.post_stratify(d, "~sex", totals=households().with_columns(total=1)), "ambiguous"),
         (lambda d: sf.trim_weights(d, upper=20), "upper=20"),

@@ -7,7 +7,7 @@ import polars as pl
 
 import surveyframe as sf
 from surveyframe import SurveyDesign
-from surveys import CLUSTERS, STAGES, TOTALS, clustered, households
+from surveys import CLUSTERS, STAGES, TOTALS, clustered, households, totals
 
 _R_CLUSTERS = "svydesign(ids=~psu, strata=~region, weights=~w, nest=TRUE, data=h)"
 _R_STAGES = "svydesign(ids=~psu+ssu+person, strata=~region, weights=~w, fpc=~N1+N2+N3, nest=TRUE, data={})"
@@ -47,7 +47,7 @@ DESIGNS = {
     "jackknife": (f'as.svrepdesign({_R_FPC}, type="JKn")', lambda: _with_fpc().as_replicates("jkn")),
     "calibrated": (
         f"calibrate({_R_CLUSTERS}, ~edu+age, c(6200, 2100, 1500, 285000))",
-        lambda: sf.calibrate(clustered(), "~edu + age", totals=TOTALS),
+        lambda: sf.calibrate(clustered(), "~edu + age", totals=totals("edu", "age")),
     ),
 }
 #: These get the estimates in BASIC.
@@ -80,27 +80,29 @@ MORE_DESIGNS = {
     ),
     "raked": (
         f'calibrate({_R_CLUSTERS}, ~edu+sex, c(6200, 2100, 1500, 3000), calfun="raking", {_EXACT})',
-        lambda: sf.rake(clustered(), "~edu + sex", totals=TOTALS),
+        lambda: sf.rake(clustered(), "~edu + sex", totals=totals("edu", "sex")),
     ),
     "raked in a domain": (
         f'calibrate(subset({_R_CLUSTERS}, age > 25), ~edu+sex, c(6200, 2100, 1500, 3000), calfun="raking", {_EXACT})',
-        lambda: sf.rake(clustered().filter(pl.col("age") > 25), "~edu + sex", totals=TOTALS),
+        lambda: sf.rake(clustered().filter(pl.col("age") > 25), "~edu + sex", totals=totals("edu", "sex")),
     ),
     "logit with bounds": (
         f'calibrate({_R_CLUSTERS}, ~sex+age, c(6200, 3000, 285000), calfun="logit", bounds=c(.6, 1.5), {_EXACT})',
-        lambda: sf.calibrate(clustered(), "~sex + age", totals=TOTALS, method="logit", bounds=(0.6, 1.5)),
+        lambda: sf.calibrate(clustered(), "~sex + age", totals=totals("sex", "age"), method="logit", bounds=(0.6, 1.5)),
     ),
     "linear with bounds": (
         f"calibrate({_R_CLUSTERS}, ~edu+age, c(6200, 2100, 1500, 285000), bounds=c(.9, 1.2), {_EXACT})",
-        lambda: sf.calibrate(clustered(), "~edu + age", totals=TOTALS, bounds=(0.9, 1.2)),
+        lambda: sf.calibrate(clustered(), "~edu + age", totals=totals("edu", "age"), bounds=(0.9, 1.2)),
     ),
     "calibrated, then trimmed": (
         f"trimWeights(calibrate({_R_CLUSTERS}, ~edu+age, c(6200, 2100, 1500, 285000)), 42, 15, strict=TRUE)",
-        lambda: sf.trim_weights(sf.calibrate(clustered(), "~edu + age", totals=TOTALS), lower=15, upper=42),
+        lambda: sf.trim_weights(
+            sf.calibrate(clustered(), "~edu + age", totals=totals("edu", "age")), lower=15, upper=42
+        ),
     ),
     "calibrated jackknife": (
         f'calibrate(as.svrepdesign({_R_CLUSTERS}, type="JKn"), ~edu+age, c(6200, 2100, 1500, 285000), compress=FALSE)',
-        lambda: sf.calibrate(clustered(), "~edu + age", totals=TOTALS).as_replicates("jkn"),
+        lambda: sf.calibrate(clustered(), "~edu + age", totals=totals("edu", "age")).as_replicates("jkn"),
     ),
     "standardized": (
         f"svystandardize({_R_CLUSTERS}, ~edu, ~sex, c(.5, .3, .2))",

@@ -6,7 +6,7 @@ import pytest
 
 import surveyframe as sf
 from surveyframe import SurveyDesign
-from surveys import CLUSTERS, DESIGNS, STAGES, TOTALS, assert_same, clustered, simulate_households, supplied
+from surveys import CLUSTERS, DESIGNS, STAGES, assert_same, clustered, simulate_households, supplied, totals
 
 NUMBERS = ["estimate", "std_error"]
 INFERENCE = [*NUMBERS, "conf_low", "conf_high", "df", "n"]
@@ -94,7 +94,9 @@ def test_probs_fpc_and_weights_are_equivalent(data):
 @pytest.mark.parametrize("weigh", [sf.rake, sf.calibrate])
 def test_a_calibrated_total_keeps_no_error(data, weigh):
     design = weigh(
-        sf.adjust_nonresponse(clustered(data), "responded ~ age", method="propensity"), "~edu + sex", totals=TOTALS
+        sf.adjust_nonresponse(clustered(data), "responded ~ age", method="propensity"),
+        "~edu + sex",
+        totals=totals("edu", "sex"),
     )
     later = [
         design.with_columns(one=1),
@@ -198,7 +200,7 @@ def test_sparse_tables_give_what_dense_ones_do(data, kind, monkeypatch):
         for level in sorted(set(design.data["kind"]))
     ]
     dense = sf.svy_mean(design, "~kind + income", by="~area", vcov=True, interval="skew")
-    monkeypatch.setattr("surveyframe.variance.linearized.BLOCK_ENTRIES", 1)
+    monkeypatch.setattr("surveyframe.variance.component.BLOCK_ENTRIES", 1)
     monkeypatch.setattr("surveyframe.numerics.cells.DENSE_CELLS", 0)
     sparse = sf.svy_mean(design, "~kind + income", by="~area", vcov=True, interval="skew")
     assert_same(dense.drop("note", "cv"), sparse.drop("note", "cv"), tolerance=1e-7)

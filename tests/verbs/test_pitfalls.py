@@ -10,7 +10,7 @@ import pytest
 
 import surveyframe as sf
 from surveyframe import SurveyDesign, SurveyError
-from surveys import STAGES, TOTALS, assert_clean, assert_same, clustered, households
+from surveys import STAGES, assert_clean, assert_same, clustered, households, totals
 
 
 def design_of(columns, **keywords):
@@ -30,7 +30,7 @@ def test_a_domain_keeps_the_psus_outside_it():
 
 
 def test_calibration_is_remembered():
-    design = sf.calibrate(clustered(), "~edu + age", totals=TOTALS)
+    design = sf.calibrate(clustered(), "~edu + age", totals=totals("edu", "age"))
     unadjusted = sf.svy_total(clustered(), "~age")["std_error"].item()
     for later in (design.filter(pl.col("age") > 18), sf.trim_weights(design, upper=47), design.as_replicates()):
         assert sf.svy_total(later, "~age")["std_error"].item() < unadjusted / 5

@@ -8,9 +8,11 @@ import polars as pl
 
 from surveyframe.design.sample import Sample
 from surveyframe.errors import DesignError, LimitError
+from surveyframe.numerics.arrays import Floats
 from surveyframe.variance.replicated import Replicated
 
 MAX_EXPORTED_WEIGHTS = 1_000_000_000
+_FRACTION = "sampling_fraction"
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
@@ -28,6 +30,17 @@ def _names(columns: Collection[str]) -> tuple[str, str]:
     return unused_name("weight" if "weight" not in columns else "final_weight", columns), prefix
 
 
+def _fractions(sample: Sample, variance: Replicated) -> float | Floats:
+    """The sampling fraction that the replicates apply, by row of the domain if it varies."""
+    fractions = variance.sampling_fractions(sample.rows)
+    if fractions is None or not len(fractions):
+        return 0.0
+    if fractions.max() - fractions.min() < 1e-12:
+        return float(fractions[0])
+    whole = sample.rows.padded(fractions, 0)
+    return whole if sample.domain is None else whole[sample.domain]
+
+
 def with_weights(sample: Sample) -> pl.DataFrame:
     frame, variance = sample.data(), sample.variance
     weight, prefix = _names(frame.columns)
@@ -39,6 +52,8 @@ def with_weights(sample: Sample) -> pl.DataFrame:
                 f"{count:,} replicates of {frame.height:,} rows pass the limit of {MAX_EXPORTED_WEIGHTS:,} weights. "
                 "Make fewer replicates."
             )
+        if not isinstance(fractions := _fractions(sample, variance), float):
+            columns.append(pl.Series(unused_name(_FRACTION, frame.columns), fractions))
         for replicate in range(count):
             values = variance.replicates.column(replicate)
             columns.append(
@@ -53,7 +68,7 @@ def replicate_spec(sample: Sample, columns: Collection[str]) -> dict[str, Any]:
         raise DesignError("This design has no replicate weights to describe. Call as_replicates() first.")
     weight, prefix = _names(columns)
     equal = bool((variance.rscales == variance.rscales[0]).all())
-    return {
+    spec = {
         "weights": weight,
         "replicates": f"^{prefix}[0-9]+$",
         "method": variance.method,
@@ -62,3 +77,8 @@ def replicate_spec(sample: Sample, columns: Collection[str]) -> dict[str, Any]:
         "mse": variance.mse,
         "df": sample.df or None,
     }
+    if not isinstance(fractions := _fractions(sample, variance), float):
+        spec[_FRACTION] = unused_name(_FRACTION, columns)
+    elif fractions:
+        spec[_FRACTION] = fractions
+    return spec

@@ -10,8 +10,9 @@ import polars as pl
 
 from surveyframe.formula.expressions import SomeRows
 from surveyframe.numerics.arrays import Bools, Floats, Ints
-from surveyframe.variance.base import Step, Variance
+from surveyframe.variance.base import Variance
 from surveyframe.variance.rows import Rows
+from surveyframe.variance.steps import Step
 
 
 class Taken(NamedTuple):
@@ -34,6 +35,10 @@ class Sample:
     domain: Ints | None = None
     #: The domain's rows in `frame`, which a filter leaves alone so as not to copy every column.
     frame_rows: Ints | None = None
+    #: For the whole sample, the rows of weight 0 that replicates may give a weight, as after trimming at 0.
+    reserve: Bools | None = None
+    #: Rows of weight 0 that count whatever the variance.
+    also: Bools | None = None
 
     @cached_property
     def domain_weights(self) -> Floats:
@@ -41,14 +46,25 @@ class Sample:
 
     @cached_property
     def counted(self) -> Ints | None:
-        """The positions in the domain of the rows whose weight is not zero; None if that is all of them."""
+        """The positions in the domain of the rows that have a weight, here or in a replicate; None if all do."""
         weights = self.domain_weights
-        return None if not len(weights) or weights.min() > 0 or weights.all() else np.flatnonzero(weights)
+        if not len(weights) or weights.min() > 0 or weights.all():
+            return None
+        also = self.reserve if self.also is None and self.variance.has_replicates else self.also
+        if also is None:
+            return np.flatnonzero(weights != 0)
+        counts = (weights != 0) | (also if self.domain is None else also[self.domain])
+        return None if counts.all() else np.flatnonzero(counts)
 
     @cached_property
     def rows(self) -> Rows:
         weights = self.domain_weights if self.counted is None else self.domain_weights[self.counted]
-        return Rows(_within(self.domain, self.counted), weights, len(self.weights))
+        reserve = None if self.reserve is None or weights.all() else weights == 0
+        return Rows(_within(self.domain, self.counted), weights, len(self.weights), reserve)
+
+    def counting(self, also: Bools | None) -> "Sample":
+        """The sample in which these rows count too, though their weight is 0."""
+        return self if also is None else replace(self, also=also)
 
     @property
     def df(self) -> float:
@@ -89,7 +105,16 @@ class Sample:
     def weighted(self, step: Step) -> "Sample":
         solution = step.solve(self.weights, None)
         taken = Taken(step, self.weights, step.apply(self.weights, None, solution), solution)
-        return replace(self, weights=taken.after, variance=self.variance.weighted(*taken), steps=(*self.steps, taken))
+        variance, reserve = self.variance.weighted(*taken), self._reserve_after(taken)
+        return replace(self, weights=taken.after, variance=variance, steps=(*self.steps, taken), reserve=reserve)
+
+    def _reserve_after(self, taken: Taken) -> Bools | None:
+        """A weight that met a bound of 0 need not meet it in every replicate."""
+        reserve = taken.after == 0
+        reserve &= (taken.before != 0) if self.reserve is None else (taken.before != 0) | self.reserve
+        if taken.step.kept is not None:
+            reserve &= taken.step.kept
+        return reserve if reserve.any() else None
 
 
 def _within(outer: Ints | None, inner: Ints | None) -> Ints | None:

@@ -69,11 +69,11 @@ class Structure:
                 break  # a stage drawn with replacement holds the variance of all later ones
             own_strata = strata[index] if index < len(strata) else None
             parent = stages[-1].rows if stages else None
-            rows, nesting, parents = _nest(frame.height, parent, own_strata, ids[index] if ids else None)
+            rows, nesting, parents = nest(frame.height, parent, own_strata, ids[index] if ids else None)
             if sizes is not None:
                 nesting = CountedNesting(nesting.codes, nesting.size, sum_by(nesting.codes, sizes, nesting.size))
             named_by = [*self.strata[: index + 1], *self.ids[:index]]
-            stage = Stage(rows, nesting, parents, None, partial(_describe, frame, named_by, rows, nesting))
+            stage = Stage(rows, nesting, parents, None, partial(describe_strata, frame, named_by, rows, nesting))
             stages.append(replace(stage, fraction=self._fraction(frame, index, stage, probs)))
         return stages
 
@@ -129,7 +129,7 @@ def check_population(size: int, sampled: int) -> None:
         )
 
 
-def _nest(
+def nest(
     height: int, parent: Nesting | None, strata: tuple[Ints, int] | None, ids: tuple[Ints, int] | None
 ) -> tuple[Nesting | None, Nesting, Nesting]:
     """Each row's unit, each unit's stratum and each stratum's parent. Ids count only within their stratum."""
@@ -155,7 +155,7 @@ def _nest(
     return rows, nesting, Nesting(np.zeros(nesting.size, dtype=np.intp) if owners is None else owners, parent_count)
 
 
-def _describe(
+def describe_strata(
     frame: pl.DataFrame, terms: Sequence[Term], rows: Nesting | None, strata: Nesting, wanted: Ints
 ) -> list[Any]:
     codes = strata.codes if rows is None else strata.codes[rows.codes]

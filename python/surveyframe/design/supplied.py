@@ -5,20 +5,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from surveyframe.design.sample import Sample
-from surveyframe.design.variables import read_weights
+from surveyframe.design.variables import read_fractions, read_weights
 from surveyframe.errors import DesignError, check_flag, check_method, check_number
-from surveyframe.formula.columns import is_number, numbers
+from surveyframe.formula.columns import LARGEST, is_number, numbers
 from surveyframe.formula.expressions import explained
+from surveyframe.formula.positions import check_order
 from surveyframe.formula.terms import Term, resolve, resolve_one
 from surveyframe.numerics.arithmetic import divide
-from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.linalg import cross_product, independent_columns
+from surveyframe.sources.frames import as_matrix
 from surveyframe.variance.replicate_weights import Columns
 from surveyframe.variance.replicated import Replicated
 
@@ -51,26 +54,52 @@ class Supplied:
     mse: bool
     combined: bool
     df: float | None
+    #: The sampling fraction that the replicates apply: a number, or a column if it varies.
+    sampling_fraction: float | Term | None = None
 
     @property
     def terms(self) -> list[Term]:
         names = () if isinstance(self.replicates, np.ndarray) else self.replicates
-        return [self.weights, *(Term(name, (name,), False) for name in names)]
+        fraction = [self.sampling_fraction] if isinstance(self.sampling_fraction, Term) else []
+        return [self.weights, *fraction, *(Term(name, (name,), False) for name in names)]
 
     def build(self, frame: pl.DataFrame) -> Sample:
         if not frame.height:
             raise DesignError("The data have no rows. A design needs at least one.")
-        weights, table = read_weights(self.weights, frame), self.table(frame)
+        table = self.table(frame)
+        weights, reserve = self._weights(frame, table)
         if not table.looks_complete():
             table.check()
         self._check_scale(table, weights)
         replicates = Columns(len(self.rscales), weights, table.read, table.read_all, self.combined)
         df = table.degrees_of_freedom if self.df is None else self.df.__float__
-        return Sample(
-            frame,
-            weights,
-            Replicated(replicates, self.method, self.scale, self.rscales, self.mse, df, None, table.check),
-        )
+        fraction = self.sampling_fraction
+        if isinstance(fraction, Term):
+            fractions: Floats | None = read_fractions(fraction, frame)
+        else:
+            fractions = None if fraction is None else np.full(frame.height, fraction)
+        variance = Replicated(replicates, self.method, self.scale, self.rscales, self.mse, df, fractions, table.check)
+        return Sample(frame, weights, variance, reserve=reserve)
+
+    def _weights(self, frame: pl.DataFrame, table: "ReplicateTable") -> tuple[Floats, Bools | None]:
+        """The main weights, and the rows that have a weight only in some replicates."""
+        weights = self.weights.numbers(frame)
+        if not 0 < weights.min() <= weights.max() <= LARGEST:
+            negative = np.flatnonzero(weights < 0)
+            calibrated = len(negative) and self._are_calibrated(weights[negative], *table.extremes(negative))
+            weights = read_weights(self.weights, frame, negative=bool(calibrated))
+            if self.combined and len(zero := np.flatnonzero(weights == 0)):
+                reserve = np.zeros(len(weights), dtype=np.bool_)
+                reserve[zero] = np.any(table.extremes(zero), axis=0)
+                return weights, reserve if reserve.any() else None
+        return weights, None
+
+    def _are_calibrated(self, weights: Floats, least: Floats, greatest: Floats) -> bool:
+        """Whether negative weights come from calibration, and are no codes for missing, such as -9."""
+        whole = weights == np.round(weights)
+        if not self.combined:
+            return not whole.any()
+        return bool(((least < 0) & ~(whole & (least == greatest))).all())
 
     def _check_scale(self, table: "ReplicateTable", weights: Floats) -> None:
         """Over many replicates a row's weights average out at its main weight. Far from it, they are something else."""
@@ -116,6 +145,13 @@ class ReplicateTable:
     def _dtypes(self) -> set[pl.DataType]:
         return set() if isinstance(self.columns, np.ndarray) else set(self.columns.dtypes)
 
+    def extremes(self, rows: Ints) -> tuple[Floats, Floats]:
+        """The least and the greatest replicate weight of some rows."""
+        part = self.columns[rows]
+        if isinstance(part, np.ndarray):
+            return part.min(axis=1), part.max(axis=1)
+        return numbers(part.min_horizontal()), numbers(part.max_horizontal())
+
     def looks_complete(self) -> bool:
         """Looking for NaN costs as much as an estimate, so in a large table only nulls are looked for."""
         if not all(map(is_number, self._dtypes)):
@@ -130,7 +166,7 @@ class ReplicateTable:
                 name = self.columns.columns[replicate] if isinstance(self.columns, pl.DataFrame) else replicate + 1
                 raise DesignError(
                     f"The replicate weight {name!r} has {count} missing or infinite values. "
-                    "If those rows are outside the replicate, fill_null(0) says so."
+                    "If those rows are outside the replicate, fill_nan(0).fill_null(0) says so."
                 )
 
     @cached_property
@@ -173,6 +209,7 @@ def supplied(
     mse: bool | None,
     combined: bool,
     df: float | None,
+    sampling_fraction: Any = None,
 ) -> Supplied:
     method = check_method(method, _SCALES)
     check_flag("combined", combined)
@@ -195,7 +232,14 @@ def supplied(
         rho = check_rho(method, rho)
     scale = _SCALES[method](count, rho or 0) if scale is None else check_number("scale", scale, 0)
     df = None if df is None else check_df(df)
-    return Supplied(weight, columns, method, float(scale), _rscales(rscales, count), mse, combined, df)
+    fraction = _sampling_fraction(sampling_fraction, schema)
+    return Supplied(weight, columns, method, float(scale), _rscales(rscales, count), mse, combined, df, fraction)
+
+
+def _sampling_fraction(given: Any, schema: pl.DataFrame) -> float | Term | None:
+    if isinstance(given, Real):
+        return check_number("sampling_fraction", given, 0, 1, closed=True) or None
+    return None if given is None else resolve_one(given, schema, "sampling_fraction")
 
 
 def check_df(df: Any) -> float:
@@ -223,7 +267,8 @@ def _replicate_columns(replicates: Any, schema: pl.DataFrame, weight: Term) -> S
         replicates = list(replicates)
     named = isinstance(replicates, (list, tuple)) and all(isinstance(item, (str, pl.Expr)) for item in replicates)
     if not (named or isinstance(replicates, (str, pl.Expr))):
-        matrix = np.asarray(replicates)
+        check_order(schema, "A matrix as replicates=")
+        matrix = as_matrix(replicates, "replicates")
         if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
             raise DesignError(
                 "replicates must be a selector, a regex in ^...$, a list of names or a matrix of numbers."

@@ -16,6 +16,8 @@ from surveyframe.design.replication import methods
 from surveyframe.design.sample import Sample
 from surveyframe.design.structure import check_population
 from surveyframe.design.supplied import check_rho, supplied
+from surveyframe.design.weighting.plans import Plan
+from surveyframe.design.weighting.second_phase import TwoPhase
 from surveyframe.errors import DesignError, SurveyError, check_choice, check_count, check_flag, check_method
 from surveyframe.formula.terms import Terms, columns_of, resolve
 from surveyframe.interface.public import public
@@ -106,6 +108,7 @@ class SurveyDesign:
         mse: bool | None = None,
         combined: bool = True,
         df: float | None = None,
+        sampling_fraction: float | Terms | None = None,
         population: Any = None,
     ) -> "SurveyDesign":
         """A design whose replicate weights come with the data. R: `svrepdesign`.
@@ -121,6 +124,8 @@ class SurveyDesign:
             mse: Centre on the full-sample estimate. The default is True for "acs" and "successive-difference".
             combined: False if the replicates are multipliers of `weights`.
             df: Degrees of freedom. The default is the rank of the replicate weights, less one.
+            sampling_fraction: A number or a column: the fraction for which the replicates already have an fpc. With it,
+                the variance of a randomizing device or a later phase is restored. `replicate_spec` gives it.
             population: As for `SurveyDesign`.
 
         Examples:
@@ -144,6 +149,7 @@ class SurveyDesign:
             mse=mse,
             combined=combined,
             df=df,
+            sampling_fraction=sampling_fraction,
         )
         design = cls.__new__(cls)
         design._start(frame, schema, recipe, Population().of(population))
@@ -374,6 +380,33 @@ class SurveyDesign:
         """`function(design, *args, **kwargs)`, for chaining."""
         return function(self, *args, **kwargs)
 
+    @public
+    def two_phase(
+        self, subset: Terms, *, ids: Terms | None = None, strata: Terms | None = None, probs: Terms | None = None
+    ) -> "SurveyDesign":
+        """A subsample drawn from this sample, as in a case-cohort study or double sampling. R: `twophase`.
+
+        Args:
+            subset: The condition that says which rows the second phase took. It may not be missing.
+            ids: The clusters that the second phase took whole, nested in its strata. The default is the rows.
+            strata: The second phase's strata, known for all rows. Several terms are crossed.
+            probs: The chance of being taken, given the first phase. The default is the share of the stratum's units.
+
+        Returns:
+            A design whose variance has both phases. Rows that were not taken stay in it with the weight 0.
+
+        See Also:
+            `calibrate`, `rake` and `post_stratify` with `totals="phase1"`; `adjust_nonresponse`
+
+        Examples:
+            >>> import polars as pl
+            >>> from surveyframe import SurveyDesign
+            >>> cohort = pl.DataFrame({"case": [1, 1, 0, 0, 0, 0], "marker": [5.1, 6.3, 2.2, 3.0, None, None]})
+            >>> SurveyDesign(cohort).two_phase("~!is.na(marker)", strata="~case").weights.to_list()
+            [1.0, 1.0, 2.0, 2.0, 0.0, 0.0]
+        """
+        return weighted(self, TwoPhase.of(schema_of(self), subset, ids, strata, probs))
+
     def as_replicates(
         self,
         method: str = "auto",
@@ -413,6 +446,7 @@ class SurveyDesign:
         """The data with the final weights, and any replicate weights, ready to be written out.
 
         The new columns are `weight` (`final_weight` if that is taken) and `replicate_1`, `replicate_2` and so on.
+        Replicates whose fpc varies by row add `sampling_fraction`.
         """
         return rows_by_imputation(self, lambda one: export.with_weights(sample_of(one, None, fixed_order=True)))
 
@@ -492,6 +526,12 @@ def changed(design: SurveyDesign, operation: Operation, population: Population |
     return assemble(
         lazy or imputing.applied_to_each(operation, samples), design._recipe, population or design._population
     )
+
+
+def weighted(design: SurveyDesign, plan: Plan) -> SurveyDesign:
+    result = changed(design, plan.operation)
+    sample_of(imputations_of(result)[0], ())  # so that a lazy design refuses a target now, and not at some later verb
+    return result
 
 
 def with_sample(design: SurveyDesign, sample: Sample) -> SurveyDesign:

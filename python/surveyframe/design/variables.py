@@ -21,10 +21,10 @@ def read_ids(term: Term, frame: pl.DataFrame, argument: str) -> tuple[Ints, int]
     return id_codes(series)
 
 
-def read_weights(term: Term, frame: pl.DataFrame) -> Floats:
+def read_weights(term: Term, frame: pl.DataFrame, *, negative: bool = False) -> Floats:
     filled = f"pl.col({term.columns[0]!r}).fill_null(0).fill_nan(0)" if len(term.columns) == 1 else "a weight of 0"
     remedy = f"If those rows are outside a subsample, {filled} keeps their PSUs in the design."
-    return _read(term, frame, "weights", remedy, "finite and not negative", 0, LARGEST)
+    return _read(term, frame, "weights", remedy, "finite and not negative", -LARGEST if negative else 0, LARGEST)
 
 
 def read_probs(term: Term, frame: pl.DataFrame) -> Floats:
@@ -35,6 +35,10 @@ def read_probs(term: Term, frame: pl.DataFrame) -> Floats:
 def read_fpc(term: Term, frame: pl.DataFrame) -> Floats:
     remedy = "Fill them in; Inf stands for sampling with replacement."
     return _read(term, frame, "fpc", remedy, "population sizes or sampling fractions", 0, math.inf)
+
+
+def read_fractions(term: Term, frame: pl.DataFrame) -> Floats:
+    return _read(term, frame, "sampling_fraction", "Fill them in.", "from 0 to 1", 0, 1)
 
 
 def read_beta(term: Term, frame: pl.DataFrame) -> Floats:

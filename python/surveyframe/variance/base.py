@@ -3,21 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.variance.rows import Groups, Rows
 from surveyframe.variance.statistic import Statistic
+from surveyframe.variance.steps import Step
 
 if TYPE_CHECKING:
     from surveyframe.variance.stages import Sampling
 
 #: The estimates again, from other weights for the whole sample; NaN where there are none.
 Refit: TypeAlias = Callable[[Floats], Floats]
-#: In a replicate, gives how many times each row was taken. None in the full sample.
-Copies: TypeAlias = Callable[[], Floats] | None
 
 
 @dataclass
@@ -46,22 +45,10 @@ class Support(NamedTuple):
     single_psu: Bools
 
 
-class Step(Protocol):
-    """A weighting step. Its arrays span the whole sample."""
-
-    @property
-    def name(self) -> str: ...
-
-    def solve(self, weights: Floats, copies: Copies) -> Any:
-        """What `apply` needs."""
-
-    def apply(self, weights: Floats, copies: Copies, solution: Any) -> Floats: ...
-
-    def regression(self, before: Floats, after: Floats, solution: Any) -> Any:
-        """The `Regression` that linearizes the step, or None if its weights count as fixed."""
-
-
 class Variance(ABC):
+    #: It reads other weights than the full sample's, in which rows of weight 0 may count.
+    has_replicates = False
+
     @property
     @abstractmethod
     def sampling(self) -> "Sampling | None":

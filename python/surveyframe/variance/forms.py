@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.arithmetic import divide_or_zero
+from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.cells import Binning, Cells, Grid, Nesting, dense
+from surveyframe.numerics.groups import any_by, cross
 from surveyframe.numerics.linalg import cross_product
 
 
@@ -41,6 +43,26 @@ class Form(ABC):
         binning = cells.merge_units(self.units)
         return binning.cells, binning.sum(values)
 
+    def diagonal(self) -> Floats:
+        """Q's diagonal, by this form's own unit."""
+        raise NotImplementedError
+
+    def within(self, finest: Nesting | None, groups: Nesting, scale: Floats) -> list["Form"]:
+        """Forms on the rows that add up to the sum, over groups, of scale * z'Qz with z set to 0 outside the group.
+
+        `finest` and `groups` give each row's finest unit and its group.
+        """
+        raise NotImplementedError
+
+    def _pieces(self, finest: Nesting | None, groups: Nesting, size: int) -> tuple[Nesting | None, Ints, Ints]:
+        """The pieces into which the groups cut this form's units: each row's piece, and each one's group and unit."""
+        nestings = [nesting for nesting in (finest, self.units) if nesting is not None]
+        if not nestings:
+            return None, groups.codes, np.arange(size)
+        units = nestings[0].codes if len(nestings) == 1 else nestings[1].codes[nestings[0].codes]
+        codes, group, unit = cross(groups.codes, groups.size, units, size)
+        return Nesting(codes, len(group)), group, unit
+
     def _merged_matrix(self, matrix: Any) -> Any:
         if isinstance(matrix, np.ndarray):
             return self.merged(Grid(*matrix.shape), matrix)[1]
@@ -62,6 +84,13 @@ class Diagonal(Form):
 
     scale: Floats
 
+    def diagonal(self) -> Floats:
+        return self.scale
+
+    def within(self, finest: Nesting | None, groups: Nesting, scale: Floats) -> list[Form]:
+        pieces, group, unit = self._pieces(finest, groups, len(self.scale))
+        return [Diagonal(pieces, scale[group] * self.scale[unit])]
+
     def _apply(self, cells: Cells, values: Floats) -> Floats:
         return cells.at_units(self.scale) * values
 
@@ -81,6 +110,27 @@ class Spread(Form):
     @cached_property
     def _stratum_scale(self) -> Floats:
         return self.strata.sum(self.scale)
+
+    def diagonal(self) -> Floats:
+        return self.scale * (1 - 2 * self.shares) + self._stratum_scale[self.strata.codes] * self.shares**2
+
+    def within(self, finest: Nesting | None, groups: Nesting, scale: Floats) -> list[Form]:
+        """With s the scales and S their sum, a stratum has sum(s z^2) + (sum((S share - s) z)^2 - sum(s z)^2) / S."""
+        pieces, group, unit = self._pieces(finest, groups, len(self.scale))
+        codes, block_group, stratum = cross(group, groups.size, self.strata.codes[unit], self.strata.size)
+        blocks = Nesting(codes if pieces is None else codes[pieces.codes], len(stratum))
+        squares = Diagonal(pieces, scale[group] * self.scale[unit])
+        common = any_by(self.strata.codes, self.scale, self.strata.size)
+        if self.share is None and np.array_equal(common[self.strata.codes], self.scale):
+            return [squares, Diagonal(blocks, -scale[block_group] * (common / self.strata.counts)[stratum])]
+        row_unit = unit if pieces is None else unit[pieces.codes]
+        inverse = divide_or_zero(scale[block_group], self._stratum_scale[stratum])
+        gap = self._stratum_scale[self.strata.codes] * self.shares - self.scale
+        return [
+            squares,
+            Scaled(None, Diagonal(blocks, inverse), gap[row_unit]),
+            Scaled(None, Diagonal(blocks, -inverse), self.scale[row_unit]),
+        ]
 
     def centres(self, cells: Cells, values: Floats) -> tuple[Binning, Floats]:
         strata = cells.merge_units(self.strata)
@@ -138,11 +188,44 @@ class Pairwise(Form):
 
     coefficients: Any
 
+    def diagonal(self) -> Floats:
+        return np.asarray(self.coefficients.diagonal())
+
+    def within(self, finest: Nesting | None, groups: Nesting, scale: Floats) -> list[Form]:
+        from scipy import sparse
+
+        pieces, group, unit = self._pieces(finest, groups, self.coefficients.shape[0])
+        # For each piece and each unit that its own is paired with, the piece of that unit in the same group.
+        pairs = sparse.csr_array(self.coefficients)[unit].tocoo()
+        numbers = sparse.csr_array((np.arange(1, len(unit) + 1), (group, unit)), (groups.size, pairs.shape[1]))
+        other = np.ravel(numbers[group[pairs.row], pairs.col]) - 1
+        own, other, values = pairs.row[other >= 0], other[other >= 0], pairs.data[other >= 0]
+        return [Pairwise(pieces, sparse.csr_array((values * scale[group[own]], (own, other)), (len(unit), len(unit))))]
+
     def _apply(self, cells: Cells, values: Floats) -> Floats:
         return cells.read(cells.matrix(values) @ self.coefficients)
 
     def _cross(self, left: Any, right: Any) -> Floats:
         return _product(left @ self.coefficients, right)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled(Form):
+    """Another form, of the values times a factor for each finest unit."""
+
+    form: Form
+    factor: Floats
+
+    def _variance(self, cells: Cells, values: Floats) -> Floats:
+        return self.form.variance(cells, values * cells.at_units(self.factor))
+
+    def _apply(self, cells: Cells, values: Floats) -> Floats:
+        factor = cells.at_units(self.factor)
+        return factor * self.form.apply(cells, values * factor)
+
+    def _cross(self, left: Any, right: Any) -> Floats:
+        scaled = left * self.factor
+        return self.form.cross(scaled, scaled if right is left else right * self.factor)
 
 
 def _product(left: Any, right: Any) -> Floats:

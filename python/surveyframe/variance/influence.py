@@ -34,9 +34,7 @@ class Influence:
 
     def variance(self, forms: Sequence[Form]) -> Floats:
         cells, pooled = self.cells, self.pooled
-        own = np.zeros(cells.keys)
-        for form in forms:
-            own += form.variance(cells, self.values)
+        own = cancelled([form.variance(cells, self.values) for form in forms]) if forms else np.zeros(cells.keys)
         if pooled is None:
             return own
         pooled_cells = pooled.binning.cells
@@ -67,11 +65,18 @@ class Influence:
             yield keys, block
 
 
-def expand_square(own: Floats, cross: Floats, other: Floats) -> Floats:
-    """The variance of a sum. What is left when the terms cancel to rounding error is 0."""
-    total = own + 2 * cross + other
-    total[np.abs(total) <= 1e-12 * (np.abs(own) + np.abs(other))] = 0
+def cancelled(terms: Sequence[Floats]) -> Floats:
+    """Their sum. What is left when they cancel to rounding error is 0."""
+    if len(terms) == 1:
+        return terms[0]
+    total: Floats = np.sum(terms, axis=0)
+    total[np.abs(total) <= 1e-12 * np.abs(terms).max(axis=0)] = 0
     return total
+
+
+def expand_square(own: Floats, cross: Floats, other: Floats) -> Floats:
+    """The variance of a sum."""
+    return cancelled([own, 2 * cross, other])
 
 
 def linearize(statistic: Statistic, totals: Floats, cells: Cells, sums: Sequence[Floats]) -> Influence:

@@ -1,5 +1,6 @@
 """Taylor linearization: a quadratic form in the unit totals of the influence values."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,42 +9,63 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from surveyframe.numerics.arrays import Floats, Ints
+from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.numerics.cells import Grid
-from surveyframe.variance.base import Estimated, Step, Support, Variance
-from surveyframe.variance.forms import Form, Spread
-from surveyframe.variance.influence import BLOCK_ENTRIES, Influence, expand_square, linearize, stacked
-from surveyframe.variance.residuals import Regression, Residuals
+from surveyframe.variance.base import Estimated, Support, Variance
+from surveyframe.variance.component import Component, Linear, flat
+from surveyframe.variance.forms import Spread
+from surveyframe.variance.influence import Influence, cancelled, linearize
+from surveyframe.variance.phases import Phase, pair_forms, phase_forms
+from surveyframe.variance.residuals import Chain, Regression, Residuals
 from surveyframe.variance.rows import Groups, Rows
 from surveyframe.variance.stages import Sampling
 from surveyframe.variance.statistic import Statistic
-from surveyframe.variance.within import blocks_of, covariances_within, places_within
+from surveyframe.variance.steps import Step
+from surveyframe.variance.within import places_within
 
 
-class _Linear(NamedTuple):
-    influence: Influence
-    #: Of each weighting step; empty if there is none.
-    coefficients: list[Floats]
+class _Later(NamedTuple):
+    phase: Phase
+    #: The rows that have a weight after it.
+    taken: Bools
+    #: Its step's place among the steps.
+    place: int
 
 
 @dataclass(frozen=True, eq=False)
 class Linearized(Variance):
     stages: Sampling
     regressions: tuple[Regression, ...] = ()
+    phases: tuple[_Later, ...] = ()
+    steps: int = 0
 
     @property
     def sampling(self) -> Sampling:
         return self.stages
 
     def support(self, groups: Groups, counts: NDArray[Any] | None) -> Support:
-        return self.sampling.support(groups, counts)
+        support = self.sampling.support(groups, counts)
+        for later in self.phases:
+            support = later.phase.limit(support, groups, counts)
+        return support
 
     def sampling_fractions(self, rows: Rows) -> Floats | None:
-        return self.sampling.row_fractions(rows)
+        fractions = self.sampling.row_fractions(rows)
+        if fractions is None:
+            return None
+        return math.prod((rows.pick(later.phase.chance) for later in self.phases), start=fractions)
 
     def weighted(self, step: Step, before: Floats, after: Floats, solution: Any) -> "Linearized":
-        regression = step.regression(before, after, solution)
-        return self if regression is None else replace(self, regressions=(*self.regressions, regression))
+        regressions, phases, place = self.regressions, self.phases, self.steps
+        if (regression := step.regression(before, after, solution)) is not None:
+            source = place
+            if regression.to_first_phase:
+                source = next(later.place for later in phases if later.phase.drawn is not None)
+            regressions += (replace(regression, place=place, source=source),)
+        # Without an fpc the design's own formula has all the variance of responding.
+        if (step.subsamples or self.sampling.has_fpc) and (phase := step.phase(solution)) is not None:
+            phases += (_Later(phase, after != 0, place),)
+        return replace(self, regressions=regressions, phases=phases, steps=place + 1)
 
     def estimate(
         self,
@@ -54,127 +76,97 @@ class Linearized(Variance):
         within: Groups | None = None,
     ) -> Estimated:
         totals: list[Floats] = []
-        variances, skews, kept = [], [], []
-        for parts in self._linearized(statistics, totals):
-            if self.regressions:
-                variances += [self._residual_variance(part) for part in parts]
-            else:
-                variances += [joined.variance(self._forms) for joined in stacked([part.influence for part in parts])]
+        components, variances, skews = self._components, [], []
+        kept: list[list[Linear]] = [[] for _ in components]
+        for batch in self._linearized(statistics, totals):
+            pairs = zip(components, batch, strict=True)
+            variances.append(cancelled([each.factor * each.variances(parts) for each, parts in pairs]))
             if skewness:
-                skews += [self._skewness(part) for part in parts]
+                skews += [self._skewness(part) for part in batch[0]]
             if covariance or within is not None:
-                kept += parts
+                kept = [earlier + parts for earlier, parts in zip(kept, batch, strict=True)]
         estimates = [statistic.estimate(total) for statistic, total in zip(statistics, totals, strict=True)]
-        result = Estimated(totals, _flat(estimates), _flat(variances), skewness=_flat(skews) if skewness else None)
+        result = Estimated(totals, flat(estimates), flat(variances), skewness=flat(skews) if skewness else None)
+        terms = list(zip(components, kept, strict=True))
         if covariance:
-            result.covariance = self._covariance(kept)
+            result.covariance = _added([each.factor * each.covariance(parts) for each, parts in terms])
             np.fill_diagonal(result.covariance, result.variance)
         if within is not None:
             places = places_within(statistics, within)
-            result.within = self._within(kept, within, places)
+            result.within = _added([each.factor * each.within(parts, within, places) for each, parts in terms])
             np.einsum("dkk->dk", result.within)[:] = result.variance[places]
         return result
 
-    @property
-    def _forms(self) -> Sequence[Form]:
-        return self.sampling.forms
+    @cached_property
+    def _chain(self) -> Chain:
+        return Chain(self.regressions)
 
     @cached_property
-    def _residuals(self) -> Residuals:
-        return Residuals(self.regressions, self.sampling.units)
+    def _components(self) -> list[Component]:
+        """The design's own, then one for each phase, which sees the steps from its own onwards."""
+        sampling = self.sampling
+        found = [Component(sampling.forms, Residuals(self._steps_from(-1), sampling.units))]
+        added = phase_forms(sampling, [(later.phase, later.taken) for later in self.phases])
+        for later, forms in zip(self.phases, added, strict=True):
+            if forms:
+                found.append(Component(forms, Residuals(self._steps_from(later.place), None)))
+        return [*found, *self._paired_covariance()]
 
-    def _linearized(self, statistics: Sequence[Statistic], totals: list[Floats]) -> Iterator[list[_Linear]]:
-        """The statistics' influences, in batches of bounded size. Their totals are added to `totals`."""
-        batch: list[_Linear] = []
+    def _paired_covariance(self) -> Iterator[Component]:
+        """After calibration to the first phase, only the fitted part's own variance comes from all that phase's rows.
+
+        Its covariance with the residuals r comes from the second phase's pairs, as in Särndal, Swensson and Wretman
+        (1992, 9.7). These terms exchange the one estimate of it for the other, by 2 r'Qx = (Q(r + x) - Q(r - x)) / 2.
+        """
+        later = next((later for later in self.phases if later.phase.drawn is not None), None)
+        steps = [] if later is None else self._steps_from(later.place)
+        if later is None or not any(step.spans(later.taken) for step in steps):
+            return
+        on_pairs = pair_forms(self.sampling, later.phase, later.taken)
+        for sign in (1, -1):
+            less_first = [step.moved(sign, first_phase=True) if step.spans(later.taken) else step for step in steps]
+            yield Component(self.sampling.forms, Residuals(less_first, self.sampling.units), sign / 2)
+            if on_pairs:
+                moved = [step.moved(sign, first_phase=False) if step.spans(later.taken) else step for step in steps]
+                yield Component(on_pairs, Residuals(moved, None), sign / 2)
+
+    def _steps_from(self, place: int) -> list[Regression]:
+        return [regression.seen_from(place) for regression in self.regressions if regression.place >= place]
+
+    def _linearized(self, statistics: Sequence[Statistic], totals: list[Floats]) -> Iterator[list[list[Linear]]]:
+        """The influences (component, statistic), in batches of bounded size. Their totals are added to `totals`."""
+        components = self._components
+        batch: list[list[Linear]] = [[] for _ in components]
         entries = 0
         for statistic in statistics:
-            cells = statistic.groups.binning(self.sampling.units).cells
-            sums = statistic.unit_totals(self.sampling.units)
-            total = np.array([cells.sum_by_key(column) for column in sums])
-            totals.append(total)
-            coefficients = self._residuals.coefficients(statistic, total) if self.regressions else []
-            batch.append(_Linear(linearize(statistic, total, cells, sums), coefficients))
-            entries += sums[0].size
+            influences = self._influences(statistic, totals)
+            coefficients = self._chain.coefficients(statistic, totals[-1]) if self.regressions else []
+            for component, parts in zip(components, batch, strict=True):
+                earlier = len(coefficients) - len(component.residuals.steps)
+                parts.append(Linear(influences[component.units], coefficients[earlier:]))
+                entries += parts[-1].influence.values.size
             if entries > 1 << 16:
                 yield batch
-                batch, entries = [], 0
-        if batch:
+                batch, entries = [[] for _ in components], 0
+        if batch[0]:
             yield batch
 
-    def _blocks(self, part: _Linear) -> Iterator[Floats]:
-        for keys, block in part.influence.blocks():
-            yield self._residuals.subtract(block, part.coefficients, keys) if part.coefficients else block
+    def _influences(self, statistic: Statistic, totals: list[Floats]) -> dict[Any, Influence]:
+        """On each kind of unit that a component has."""
+        found: dict[Any, Influence] = {}
+        for units in dict.fromkeys(component.units for component in self._components):
+            cells, sums = statistic.groups.binning(units).cells, statistic.unit_totals(units)
+            if not found:
+                totals.append(np.array([cells.sum_by_key(column) for column in sums]))
+            found[units] = linearize(statistic, totals[-1], cells, sums)
+        return found
 
-    def _residual_variance(self, part: _Linear) -> Floats:
-        cells, residuals = part.influence.cells, self._residuals
-        direct = cells.keys * cells.units
-        if direct <= max(BLOCK_ENTRIES, 4 * part.influence.values.size, residuals.width**2):
-            return _flat([Influence(Grid(*block.shape), block).variance(self._forms) for block in self._blocks(part)])
-        # Residuals would fill every cell, so the square is expanded instead.
-        coefficients = np.concatenate(part.coefficients, axis=1)
-        cross = part.influence.linear(lambda matrix: self._cross(matrix, residuals.basis))
-        return expand_square(
-            part.influence.variance(self._forms),
-            -np.einsum("kp,kp->k", cross, coefficients),
-            np.einsum("kp,kp->k", coefficients @ self._basis_covariance, coefficients),
-        )
-
-    @cached_property
-    def _basis_covariance(self) -> Floats:
-        return self._cross(self._residuals.basis, self._residuals.basis)
-
-    def _cross(self, left: Any, right: Any) -> Floats:
-        return sum((form.cross(left, right) for form in self._forms), np.zeros((left.shape[0], right.shape[0])))
-
-    def _covariance(self, parts: Sequence[_Linear]) -> Floats:
-        estimates = sum(part.influence.cells.keys for part in parts)
-        if not estimates:
-            return np.zeros((0, 0))
-        stored = sum(part.influence.values.size for part in parts)
-        if estimates * parts[0].influence.cells.units <= max(2 * BLOCK_ENTRIES, 2 * stored):
-            matrix = np.concatenate([block for part in parts for block in self._blocks(part)])
-            return self._cross(matrix, matrix)
-        basis, mixture = self._sparse_factors(parts)
-        return mixture @ (mixture @ self._cross(basis, basis)).T
-
-    def _within(self, parts: Sequence[_Linear], domains: Groups, places: Ints) -> Floats:
-        if domains.size <= 1:
-            return blocks_of(self._covariance(parts), places)
-        cells = domains.binning(self.sampling.units).cells
-        blocks = covariances_within([part.influence for part in parts], cells, self._forms)
-        if not self.regressions:
-            return blocks
-        basis = self._residuals.basis
-        coefficients = np.block([part.coefficients for part in parts])[places]
-        cross = np.concatenate([part.influence.linear(lambda matrix: self._cross(matrix, basis)) for part in parts])
-        correction = (coefficients @ self._basis_covariance / 2 - cross[places]) @ coefficients.mT
-        return blocks + correction + correction.mT
-
-    def _sparse_factors(self, parts: Sequence[_Linear]) -> tuple[Any, Any]:
-        """Two sparse matrices whose product, mixture @ basis, is the estimates-by-units matrix."""
-        from scipy import sparse
-
-        bases, mixtures = [], []
-        for influence, _ in parts:
-            keys, pooled = influence.cells.keys, influence.pooled
-            bases.append(influence.cells.matrix(influence.values))
-            mixture = sparse.eye_array(keys)
-            if pooled is not None:
-                bases.append(pooled.binning.cells.matrix(pooled.values))
-                runs = sparse.coo_array((pooled.coefficient, (np.arange(keys), np.arange(keys) // pooled.block)))
-                mixture = sparse.hstack([mixture, runs])
-            mixtures.append(mixture)
-        mixture = sparse.block_diag(mixtures)
-        if self.regressions:
-            bases.append(self._residuals.basis)
-            mixture = sparse.hstack([mixture, sparse.coo_array(-np.block([part.coefficients for part in parts]))])
-        return sparse.vstack([sparse.csr_array(basis) for basis in bases], format="csr"), sparse.csr_array(mixture)
-
-    def _skewness(self, part: _Linear) -> Floats:
+    def _skewness(self, part: Linear) -> Floats:
         influence, form = part.influence, self.sampling.psu_spread
         if influence.pooled is None and not part.coefficients:
             return _skewness(form, influence)
-        return _flat([_skewness(form, Influence(Grid(*block.shape), block)) for block in self._blocks(part)])
+        blocks = self._components[0].blocks(part)
+        return flat([_skewness(form, Influence(Grid(*block.shape), block)) for block in blocks])
 
 
 def _skewness(form: Spread, influence: Influence) -> Floats:
@@ -186,5 +178,5 @@ def standardized(cubes: Floats, squares: Floats) -> Floats:
     return np.divide(cubes, squares**1.5, out=np.zeros_like(cubes), where=squares > 0)
 
 
-def _flat(pieces: Sequence[Floats]) -> Floats:
-    return pieces[0] if len(pieces) == 1 else np.concatenate([np.zeros(0), *pieces])
+def _added(terms: Sequence[Floats]) -> Floats:
+    return sum(terms[1:], terms[0])

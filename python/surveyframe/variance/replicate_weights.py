@@ -4,21 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.cells import Cells, Grid, Nesting, dense
 from surveyframe.numerics.linalg import cross_product
 from surveyframe.variance import row_totals
-from surveyframe.variance.base import Step
 from surveyframe.variance.statistic import Statistic
 
 # Up to this many replicate weights, one product with a passing copy beats a call for each replicate.
 _COPIED_ENTRIES = 1 << 20
+# So many unit totals share one pass over the factors, which may have to be drawn again for each pass.
+_TOTALS_A_PASS = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,11 @@ class ReplicateWeights(ABC):
 
     def copies(self, replicate: int) -> Floats:
         """How many times the replicate takes each row."""
-        return divide_or_zero(self.column(replicate), self.weights)
+        return np.divide(self.column(replicate), self.weights, out=np.ones(len(self.weights)), where=self.weights != 0)
+
+    def first_phase(self, replicate: int | None) -> Floats | None:
+        """A replicate's weights (None: the full sample's) before a second phase was drawn, if one was."""
+        return None
 
     def matrix(self, order: Literal["c", "fortran"]) -> Floats:
         """All the weights (row, replicate), for a sample small enough to copy."""
@@ -81,8 +85,8 @@ class UnitFactors(ReplicateWeights):
     def factors(self, replicate: int) -> Floats: ...
 
     @abstractmethod
-    def replicate(self, cells: Cells, totals: Floats) -> Floats:
-        """The totals (replicate, key) that follow from those by unit."""
+    def replicate(self, columns: Sequence[tuple[Cells, Floats]]) -> list[Floats]:
+        """For each column, the totals (replicate, key) that follow from those by unit."""
 
     def copies(self, replicate: int) -> Floats:
         factors = self.factors(replicate)
@@ -92,10 +96,19 @@ class UnitFactors(ReplicateWeights):
         return self.weights * self.copies(replicate)
 
     def totals(self, statistics: Sequence[Statistic]) -> list[Floats]:
-        return [
-            np.array([self.replicate(s.groups.binning(self.units).cells, sums) for sums in s.unit_totals(self.units)])
-            for s in statistics
-        ]
+        found: list[Floats] = []
+        waiting: list[tuple[Cells, Floats]] = []
+        entries = 0
+        for statistic in statistics:
+            cells = statistic.groups.binning(self.units).cells
+            for sums in statistic.unit_totals(self.units):
+                waiting.append((cells, sums))
+                entries += sums.size
+            if entries > _TOTALS_A_PASS or statistic is statistics[-1]:
+                found += self.replicate(waiting)
+                waiting, entries = [], 0
+        columns = iter(found)
+        return [np.array([next(columns) for _ in statistic.columns]) for statistic in statistics]
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,11 +125,15 @@ class FactorBlocks(UnitFactors):
     def blocks(self) -> Iterator[Floats]:
         return map(self.block, range(-(-self.count // self.block_size)))
 
-    def replicate(self, cells: Cells, totals: Floats) -> Floats:
-        if isinstance(cells, Grid):
-            return np.concatenate([cross_product(block, totals) for block in self.blocks()])
-        matrix = cells.matrix(totals)
-        return np.concatenate([(matrix @ block.T).T for block in self.blocks()])
+    def replicate(self, columns: Sequence[tuple[Cells, Floats]]) -> list[Floats]:
+        # The totals of the weights alone are one array, however many means divide by it.
+        matrices = {id(totals): cells.matrix(totals) for cells, totals in columns}
+        parts: dict[int, list[Floats]] = {key: [] for key in matrices}
+        for block in self.blocks():
+            for key, matrix in matrices.items():
+                is_dense = isinstance(matrix, np.ndarray)
+                parts[key].append(cross_product(block, matrix) if is_dense else (matrix @ block.T).T)
+        return [np.concatenate(parts[id(totals)]) for _, totals in columns]
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,25 +156,12 @@ class Jackknife(UnitFactors):
         factors[unit] = 0
         return factors
 
-    def replicate(self, cells: Cells, totals: Floats) -> Floats:
+    def replicate(self, columns: Sequence[tuple[Cells, Floats]]) -> list[Floats]:
+        return [self._replicated(*column) for column in columns]
+
+    def _replicated(self, cells: Cells, totals: Floats) -> Floats:
         by_unit = dense(cells.matrix(totals))
         by_stratum = Grid(*by_unit.shape).merge_units(self.strata).sum(by_unit)
         whole = by_stratum.sum(axis=1, keepdims=True)
         pool = np.where(self.alone, whole, by_stratum[:, self.strata.codes[self.dropped]])
         return (whole - pool + self.lift * (pool - by_unit[:, self.dropped])).T
-
-
-@dataclass(frozen=True, eq=False)
-class Reweighted(ReplicateWeights):
-    """Replicates after a weighting step. Only each one's solution is stored."""
-
-    earlier: ReplicateWeights
-    step: Step
-    solutions: Sequence[Any]
-
-    def copies(self, replicate: int) -> Floats:
-        return self.earlier.copies(replicate)
-
-    def column(self, replicate: int) -> Floats:
-        earlier = self.earlier
-        return self.step.apply(earlier.column(replicate), lambda: earlier.copies(replicate), self.solutions[replicate])

@@ -12,12 +12,16 @@ from surveyframe.errors import ConvergenceError, LimitError
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.linalg import cross_product
 from surveyframe.numerics.progress import progress
-from surveyframe.variance.base import Estimated, Refit, Step, Support, Variance
+from surveyframe.variance.base import Estimated, Refit, Support, Variance
 from surveyframe.variance.linearized import Linearized
-from surveyframe.variance.replicate_weights import ReplicateWeights, Reweighted
+from surveyframe.variance.phase_replicates import Extended, Redraw, in_added, in_bootstrap, missed
+from surveyframe.variance.phases import Phase
+from surveyframe.variance.replicate_weights import ReplicateWeights
+from surveyframe.variance.reweighted import BeforeStep, Reweighted
 from surveyframe.variance.rows import Groups, Rows
 from surveyframe.variance.stages import Sampling
 from surveyframe.variance.statistic import Statistic
+from surveyframe.variance.steps import Step
 from surveyframe.variance.within import places_within
 
 MAX_REPLICATE_ESTIMATES = 100_000_000
@@ -39,33 +43,62 @@ class Replicated(Variance):
     row_fractions: Floats | None = None
     #: Called when totals are not finite, to name the weights at fault.
     check: Callable[[], None] | None = None
+    seed: int = 0
+    phases: tuple[Phase, ...] = ()
+    has_replicates = True
 
     @property
     def sampling(self) -> Sampling | None:
         return self.origin.sampling if isinstance(self.origin, Linearized) else None
 
     def support(self, groups: Groups, counts: NDArray[Any] | None) -> Support:
+        if (reserve := groups.rows.reserve) is not None:
+            counts = ~reserve if counts is None else counts * ~reserve
         if isinstance(self.origin, Linearized):
             return self.origin.support(groups, counts)
         rows = groups.remember("rows", lambda: groups.total(None)) if counts is None else groups.total(counts)
-        return Support(rows, np.full(groups.size, self.origin()), np.zeros(groups.size, dtype=np.bool_))
+        support = Support(rows, np.full(groups.size, self.origin()), np.zeros(groups.size, dtype=np.bool_))
+        for phase in self.phases:
+            support = phase.limit(support, groups, counts)
+        return support
 
     def sampling_fractions(self, rows: Rows) -> Floats | None:
         return None if self.row_fractions is None else rows.pick(self.row_fractions)
 
     def weighted(self, step: Step, before: Floats, after: Floats, solution: Any) -> "Replicated":
-        earlier, solutions = self.replicates, []
         self.check_weights()
+        phase = step.phase(solution) if step.subsamples or self.row_fractions is not None else None
+        variance, redraw = (self, None) if phase is None else self._with_phase(phase, after)
+        earlier, solutions = variance.replicates, []
         for replicate in progress(range(earlier.count), earlier.count, step.name):
             try:
-                solutions.append(step.solve(earlier.column(replicate), partial(earlier.copies, replicate)))
+                solutions.append(step.solve(earlier.column(replicate), BeforeStep(earlier, replicate, redraw)))
             except ConvergenceError as error:
                 raise ConvergenceError(
                     f"{step.name} fails in replicate {replicate + 1}, which leaves out part of the sample. {error} "
                 ) from error
         origin = self.origin.weighted(step, before, after, solution) if isinstance(self.origin, Linearized) else None
-        replicates = Reweighted(earlier.count, after, earlier, step, solutions)
-        return replace(self, replicates=replicates, origin=origin or self.origin, check=None)
+        replicates = Reweighted(earlier.count, after, earlier, step, solutions, redraw)
+        return replace(variance, replicates=replicates, origin=origin or self.origin, check=None)
+
+    def _with_phase(self, phase: Phase, after: Floats) -> tuple["Replicated", Redraw | None]:
+        """This variance with any replicates that the phase needs added, and how they redraw its units."""
+        replicates, seed = self.replicates, (self.seed, len(self.phases))
+        gap = missed(phase, replicates, self.sampling, self.row_fractions)
+        fractions = None if self.row_fractions is None else self.row_fractions * phase.chance
+        variance = replace(self, row_fractions=fractions, phases=(*self.phases, phase))
+        if gap.share is None:
+            return variance, None
+        if self.method == "bootstrap" and gap.whole and (self.rscales == self.rscales[0]).all():
+            spread = self.scale * self.rscales[0] * (replicates.count - (not self.mse))
+            return variance, in_bootstrap(phase, gap, after, spread, seed)
+        if (added := in_added(phase, gap, after, replicates.count, seed)) is None:
+            return variance, None
+        redraw, factor = added
+        assert redraw.signs is not None
+        rscales = np.append(self.rscales, np.full(len(redraw.signs), factor / self.scale))
+        extended = Extended(len(rscales), replicates.weights, replicates)
+        return replace(variance, replicates=extended, rscales=rscales), redraw
 
     def check_weights(self) -> None:
         if self.check is not None:

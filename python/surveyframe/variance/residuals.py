@@ -1,13 +1,13 @@
 """Weighting, linearized: each step replaces the influence values by residuals (Deville and Särndal 1992)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.numerics.cells import Nesting, bin_cells, bin_rows, dense
 from surveyframe.variance.influence import linearize
 from surveyframe.variance.statistic import Statistic
@@ -27,6 +27,28 @@ class Regression:
     slope: Floats
     #: Dense, or sparse where it is diagonal.
     inverse: Any
+    #: Where the targets are totals of an earlier phase, that phase's weights: they give the fitted values back.
+    restored: Floats | None = None
+    #: That phase is the first, and not the one that the step itself ends.
+    to_first_phase: bool = False
+    #: The step's place among all the steps, and that of the step before which the weights were `restored`.
+    place: int = 0
+    source: int = 0
+
+    def seen_from(self, place: int) -> "Regression":
+        """The map as an earlier step or phase sees it. The design itself has the place -1."""
+        if self.restored is None or place >= self.source:
+            return self
+        return replace(self, fitted=self.fitted - self.restored, restored=None)
+
+    def spans(self, taken: Bools) -> bool:
+        """Whether it fits the first phase's totals with all these rows, and none has dropped out since."""
+        return self.to_first_phase and bool(self.fitted[taken].all())
+
+    def moved(self, sign: int, *, first_phase: bool) -> "Regression":
+        """The map that adds `sign` times the fitted values to the residuals, less those of the first phase if asked."""
+        assert self.restored is not None
+        return replace(self, fitted=self.fitted - sign * (self.fitted - self.restored if first_phase else self.fitted))
 
     def project(self, statistic: Statistic, totals: Floats) -> Floats:
         """X' diag(slope) z for each estimate."""
@@ -46,27 +68,18 @@ class Regression:
 
 
 @dataclass(frozen=True, eq=False)
-class Residuals:
+class Chain:
     """The steps of a design, in the order they were taken."""
 
     steps: Sequence[Regression]
-    units: Nesting | None
-
-    @cached_property
-    def bases(self) -> list[Any]:
-        return [step.unit_totals(self.units) for step in self.steps]
-
-    @cached_property
-    def width(self) -> int:
-        return sum(step.patterns.shape[1] for step in self.steps)
 
     @cached_property
     def _overlaps(self) -> dict[tuple[int, int], Any]:
         """How each later step's fitted values project on each earlier step."""
         return {
-            (later, earlier): self.steps[later].unit_totals(first.cells, first.slope) @ first.patterns
-            for earlier, first in enumerate(self.steps)
-            for later in range(earlier + 1, len(self.steps))
+            (later, earlier): step.seen_from(first.place).unit_totals(first.cells, first.slope) @ first.patterns
+            for later, step in enumerate(self.steps)
+            for earlier, first in enumerate(self.steps[:later])
         }
 
     def coefficients(self, statistic: Statistic, totals: Floats) -> list[Floats]:
@@ -79,6 +92,22 @@ class Residuals:
                 projection = projection - coefficients @ self._overlaps[later, earlier]
             found[earlier] = projection @ step.inverse
         return [found[index] for index in range(len(self.steps))]
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Takes some steps' fitted values out of unit totals."""
+
+    steps: Sequence[Regression]
+    units: Nesting | None
+
+    @cached_property
+    def bases(self) -> list[Any]:
+        return [step.unit_totals(self.units) for step in self.steps]
+
+    @cached_property
+    def width(self) -> int:
+        return sum(step.patterns.shape[1] for step in self.steps)
 
     def subtract(self, block: Floats, coefficients: Sequence[Floats], keys: slice) -> Floats:
         """Residual unit totals. What cancels to rounding error is 0, as for a calibrated total."""

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from surveyframe.numerics.arrays import Floats, Ints
+from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.cells import Binning, Nesting, bin_cells, bin_rows
 from surveyframe.numerics.groups import sum_by
 
@@ -32,12 +32,14 @@ class _Memo:
 
 @dataclass(frozen=True, eq=False)
 class Rows(_Memo):
-    """The rows that count: those in the domain with a weight other than zero."""
+    """The rows that count: those in the domain with a weight other than zero, in the full sample or a replicate."""
 
     #: Their positions in the whole sample; None if they are all of it.
     index: Ints | None
     weights: Floats
     sample_size: int
+    #: Those that have a weight only in replicates, and so are not in `n`; None if there are none.
+    reserve: Bools | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -59,7 +61,8 @@ class Rows(_Memo):
 
     def subset(self, positions: Ints) -> "Rows":
         index = positions if self.index is None else self.index[positions]
-        return Rows(index, self.weights[positions], self.sample_size)
+        reserve = None if self.reserve is None else self.reserve[positions]
+        return Rows(index, self.weights[positions], self.sample_size, reserve)
 
     @property
     def together(self) -> "Groups":

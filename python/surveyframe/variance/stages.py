@@ -91,6 +91,14 @@ class Sampling:
     def forms(self) -> list[Form]:
         return [form for index in range(len(self.stages)) for form in self.stage_forms(index)]
 
+    @cached_property
+    def row_diagonal(self) -> Floats:
+        """By row, the coefficient of its own square in the variance."""
+        diagonal = np.zeros(self.stages[-1].size)
+        for form in self.forms:
+            diagonal += form.diagonal() if form.units is None else form.diagonal()[form.units.codes]
+        return self.stages[-1].at_rows(diagonal)
+
     def stage_forms(self, index: int) -> Iterator[Form]:
         stage, units = self.stages[index], self.nestings[index]
         lonely = self.lonely(index)
@@ -153,6 +161,11 @@ class Sampling:
     @cached_property
     def _all_fractions(self) -> Floats | None:
         return self.sampling_fractions(len(self.stages))
+
+    @property
+    def has_fpc(self) -> bool:
+        """Whether the formula leaves out part of any row's own noise."""
+        return self._all_fractions is not None
 
     def row_fractions(self, rows: Rows) -> Floats | None:
         return None if self._all_fractions is None else rows.pick(self._all_fractions)

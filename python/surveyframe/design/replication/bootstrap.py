@@ -15,7 +15,7 @@ from surveyframe.variance.replicate_weights import FactorBlocks
 from surveyframe.variance.stages import Sampling
 
 _BLOCK_ENTRIES = 1 << 16
-# More factors than this are not kept, but drawn again from the seed whenever they are needed.
+# Factors past this many are not kept, but drawn again from the seed whenever they are needed.
 _KEPT_ENTRIES = 1 << 26
 MAX_MATRIX_UNITS = 10_000
 
@@ -31,12 +31,12 @@ def bootstrap(sampling: Sampling, weights: Floats, count: int, seed: int) -> tup
     lonely = any(sampling.lonely(index).any() for index in range(len(sampling.stages)))
     resample = joint is None and not (lonely and sampling.lonely_psu in ("adjust", "average"))
     draw = _rao_wu_yue(sampling) if resample else partial(_generalized, [_root(form) for form in sampling.forms])
-    blocks = _Blocks(draw, count, max(_BLOCK_ENTRIES // units, 1), seed, keep=count * units <= _KEPT_ENTRIES)
+    blocks = _Blocks(draw, count, max(_BLOCK_ENTRIES // units, 1), seed, _KEPT_ENTRIES // units)
     replicates = FactorBlocks(count, weights, sampling.units, blocks, blocks.size)
     if resample:
         return replicates, 1.0
     shrinkage = max(1.0, 1.01 * (1 - min(block.min() for block in replicates.blocks())))
-    return replace(replicates, block=replace(blocks, shrinkage=shrinkage, kept={})), shrinkage
+    return replace(replicates, block=replace(blocks, shrinkage=shrinkage, kept={}, latest={})), shrinkage
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,20 +45,23 @@ class _Blocks:
     count: int
     size: int
     seed: int
-    keep: bool
+    #: How many replicates to keep.
+    keep: int
     shrinkage: float = 1.0
     kept: dict[int, Floats] = field(default_factory=dict)
+    #: The last block that was not kept, since its replicates are read one after another.
+    latest: dict[int, Floats] = field(default_factory=dict)
 
     def __call__(self, block: int) -> Floats:
-        if (factors := self.kept.get(block)) is None:
+        if (factors := self.kept.get(block, self.latest.get(block))) is None:
             factors = self.draw(
                 np.random.default_rng([self.seed, block]), min(self.size, self.count - block * self.size)
             )
             if self.shrinkage != 1:
                 factors /= self.shrinkage
             factors += 1
-            if self.keep:
-                self.kept[block] = factors
+            self.latest.clear()
+            (self.kept if block * self.size < self.keep else self.latest)[block] = factors
         return factors
 
 

@@ -43,7 +43,7 @@ def replicated(sample: Sample, method: str, count: int, rho: float, mse: bool, s
     else:
         replicates, rscales = _jackknife(sampling, weights)
         scale, fractions = 1.0, sampling.sampling_fractions(1)
-    variance = Replicated(replicates, method, scale, rscales, mse, Linearized(sampling), fractions)
+    variance = Replicated(replicates, method, scale, rscales, mse, Linearized(sampling), fractions, seed=seed)
     for taken in sample.steps:
         variance = variance.weighted(*taken)
     return replace(sample, variance=variance)

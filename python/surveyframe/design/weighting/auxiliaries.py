@@ -1,35 +1,134 @@
-"""From margins to the matrix that calibration solves with."""
+"""From the arguments of `rake` and `calibrate` to the matrix that calibration solves with."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import polars as pl
 
+from surveyframe.design import variables
+from surveyframe.design.sample import Sample
 from surveyframe.design.weighting.calibration import Calibration
-from surveyframe.design.weighting.cells import over_sample
-from surveyframe.design.weighting.targets import Margin, reconcile
-from surveyframe.errors import ConvergenceError, LimitError
+from surveyframe.design.weighting.plans import Plan, Reached, over_sample, reached
+from surveyframe.design.weighting.rounding import are_shares, reconcile
+from surveyframe.design.weighting.targets import Margin
+from surveyframe.design.weighting.totals import Totals, margin_terms
+from surveyframe.design.weighting.within import UnitCalibration
+from surveyframe.errors import ConvergenceError, LimitError, SurveyError, check_number
+from surveyframe.formula.terms import Term, Terms, resolve_one
 from surveyframe.numerics.arrays import Floats, Ints
-from surveyframe.numerics.groups import cross
-from surveyframe.variance.rows import Rows
+from surveyframe.numerics.groups import compact, cross
+from surveyframe.variance.steps import Step
 
 MAX_TARGETS = 5_000
 _DENSE_COLUMNS, _DENSE_ENTRIES = 24, 100_000
 
 
-def calibration(
-    name: str,
-    rows: Rows,
-    margins: Sequence[Margin],
-    targets: Sequence[Floats],
-    method: str,
-    bounds: tuple[float, float],
-) -> Calibration:
-    starts = np.cumsum([0, *map(len, targets)])
+@dataclass(frozen=True, eq=False)
+class Calibrate(Plan):
+    verb: str
+    #: The terms that each margin crosses.
+    crossed: Sequence[Sequence[Term]]
+    totals: Totals
+    method: str
+    bounds: tuple[float, float]
+    within: Term | None
+    variance: Term | None
+
+    @classmethod
+    def of(
+        cls,
+        verb: str,
+        schema: pl.DataFrame,
+        formula: Terms,
+        totals: Totals,
+        *,
+        method: str,
+        bounds: Any,
+        within: Terms | None,
+        variance: Terms | None = None,
+    ) -> "Calibrate":
+        crossed = margin_terms(formula, schema, verb)
+        unit = None if within is None else resolve_one(within, schema, "within")
+        divisor = None if variance is None else resolve_one(variance, schema, "variance")
+        terms = [*(term for terms in crossed for term in terms), *filter(None, (unit, divisor))]
+        return cls(terms, verb, crossed, totals, method, _bounds(bounds, method), unit, divisor)
+
+    def step(self, sample: Sample) -> Step:
+        found = reached(sample, self.columns, first_phase=self.totals.of_first_phase)
+        raking = self.verb == "rake"
+        margins = [Margin.read(terms, found.frame, found.where, all_categorical=raking) for terms in self.crossed]
+        pairs = [pair for pair in zip(margins, self.totals.targets(margins, found), strict=True) if pair[1] is not None]
+        margins = [margin for margin, _ in pairs]
+        targets = reconcile(margins, [target for _, target in pairs if target is not None])
+        if raking and margins[-1].is_intercept:  # it has been checked, and adds nothing
+            margins, targets = margins[:-1], targets[:-1]
+        step = self._calibration(found, margins, targets)
+        if self.within is None:
+            return step
+        codes, used = compact(*variables.read_ids(self.within, found.frame, "within"))
+        return UnitCalibration(self.verb, step, over_sample(found.rows, codes, len(used)))
+
+    def _calibration(self, found: Reached, margins: Sequence[Margin], targets: Sequence[Floats]) -> Calibration:
+        variances = None if self.variance is None else np.append(_variances(self.variance, found.frame), 1)
+        codes, patterns = _patterns(margins, by_row=variances is not None)
+        cells = over_sample(found.rows, codes, patterns.shape[0] - 1)
+        names = [margin.describe(cell) for margin in margins for cell in margin.cells]
+        totals = np.concatenate(targets)
+        step = Calibration(
+            self.verb, cells, patterns, totals, names, self.method, self.bounds, variances, found.first_phase
+        )
+        counted = [(m.name, target.sum()) for m, target in zip(margins, targets, strict=True) if m.values is None]
+        if not counted:
+            return step
+        (name, size), weight = counted[0], np.abs(found.rows.weights).sum()
+        if self.bounds[0] <= size / weight <= self.bounds[1]:
+            return replace(step, level=size / weight) if np.isinf(self.bounds).all() and variances is None else step
+        if len(counted) == len(margins) and are_shares(size):
+            return replace(step, targets=totals * (weight / size))
+        raise ConvergenceError(
+            f"The totals for {name} add up to {size:g} and the weights to {weight:g}, a ratio outside "
+            f"bounds={self.bounds}. Widen the bounds, or to keep the weights' own total use rake with shares=."
+        )
+
+
+def _bounds(bounds: Any, method: str) -> tuple[float, float]:
+    if bounds is None and method != "logit":
+        return -math.inf, math.inf
+    if not isinstance(bounds, (tuple, list)) or len(bounds) != 2:
+        raise SurveyError(
+            f"method={method!r} needs bounds=(low, high) on final over starting weight, such as (0.5, 2)."
+        )
+    lower, upper = "The lower of the bounds", "The upper of the bounds"
+    if method == "logit":
+        return check_number(lower, bounds[0], high=1), check_number(upper, bounds[1], 1)
+    low = check_number(lower, bounds[0], closed=True)
+    return low, check_number(upper, bounds[1], low, closed=True)
+
+
+def _variances(term: Term, frame: pl.DataFrame) -> Floats:
+    values = term.numbers(frame)
+    if count := np.count_nonzero(~(np.isfinite(values) & (values > 0))):
+        raise SurveyError(
+            f"variance={term.name!r} is missing, infinite or not above 0 in {count} rows. The regression divides by "
+            "it, so give those rows a small positive value."
+        )
+    return values / values.mean()
+
+
+def _patterns(margins: Sequence[Margin], *, by_row: bool) -> tuple[Ints, Any]:
+    """Each row's pattern, and the matrix (pattern, column) with a last row of zeros."""
+    starts = np.cumsum([0, *(len(margin.cells) for margin in margins)])
     if starts[-1] > MAX_TARGETS:
         raise LimitError(
             f"{starts[-1]:,} totals pass the limit of {MAX_TARGETS:,}. Merge levels, or use post_stratify."
         )
-    codes, levels = _patterns(margins)
+    if by_row or any(margin.values is not None for margin in margins):
+        codes, levels = np.arange(len(margins[0].codes)), [margin.codes for margin in margins]
+    else:
+        codes, levels = _crossed(margins)
     size = len(levels[0])
     values = [np.ones(size) if margin.values is None else margin.values for margin in margins]
     columns = [start + level for start, level in zip(starts, levels, strict=False)]
@@ -37,28 +136,15 @@ def calibration(
         patterns = np.zeros((starts[-1], size + 1)).T
         for column, value in zip(columns, values, strict=True):
             patterns[np.arange(size), column] = value
-    else:
-        from scipy.sparse import csr_array
+        return codes, patterns
+    from scipy.sparse import csr_array
 
-        pointers = np.minimum(np.arange(size + 2), size) * len(margins)
-        patterns = csr_array((np.ravel(values, "F"), np.ravel(columns, "F"), pointers), shape=(size + 1, starts[-1]))
-    names = [margin.describe(cell) for margin in margins for cell in margin.cells]
-    totals = np.concatenate(reconcile(margins, targets))
-    counted = [target.sum() for margin, target in zip(margins, targets, strict=True) if margin.values is None]
-    level = counted[0] / np.abs(rows.weights).sum() if counted else 1.0
-    if not bounds[0] <= level <= bounds[1]:
-        raise ConvergenceError(
-            f"The totals for {margins[0].name} add up to {counted[0]:g} and the weights to {counted[0] / level:g}, a "
-            f"ratio outside bounds={bounds}. Widen the bounds, or put the totals on the weights' scale."
-        )
-    level = level if np.isinf(bounds).all() else 1.0
-    return Calibration(name, over_sample(rows, codes, size), patterns, totals, names, method, bounds, level)
+    pointers = np.minimum(np.arange(size + 2), size) * len(margins)
+    return codes, csr_array((np.ravel(values, "F"), np.ravel(columns, "F"), pointers), shape=(size + 1, starts[-1]))
 
 
-def _patterns(margins: Sequence[Margin]) -> tuple[Ints, list[Ints]]:
-    """Each row's pattern, and each pattern's cell in each margin. With a numeric term every row is its own."""
-    if any(margin.values is not None for margin in margins):
-        return np.arange(len(margins[0].codes)), [margin.codes for margin in margins]
+def _crossed(margins: Sequence[Margin]) -> tuple[Ints, list[Ints]]:
+    """Each row's cell in the table of all the margins, and each such cell's own in each margin."""
     codes, levels = margins[0].codes, [np.arange(len(margins[0].cells))]
     for margin in margins[1:]:
         codes, outer, inner = cross(codes, len(levels[0]), margin.codes, len(margin.cells))

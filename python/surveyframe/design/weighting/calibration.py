@@ -13,8 +13,8 @@ from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.cells import Nesting, dense
 from surveyframe.numerics.linalg import independent_columns, scaled_inverse, weighted_gram
-from surveyframe.variance.base import Copies
 from surveyframe.variance.residuals import Regression
+from surveyframe.variance.steps import Replicate, Step
 
 METHODS = ("linear", "raking", "logit")
 _SOLVED, _MET = 1e-13, 1e-9
@@ -23,7 +23,7 @@ _LEAST_SLOPE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class Calibration(Step):
     """Rows with the same auxiliaries share a pattern, so margins are solved on the collapsed table."""
 
     name: str
@@ -35,11 +35,16 @@ class Calibration:
     margins: Sequence[str]
     method: str
     bounds: tuple[float, float]
+    #: By pattern, what divides the regression's weights.
+    variances: Floats | None
+    #: The first phase's weights, if the targets are their totals.
+    first_phase: Floats | None
     #: A factor for all the weights to begin with. Without bounds it changes nothing but the rounding.
     level: float = 1.0
 
-    def _ratio(self, linear: Floats) -> tuple[Floats, Floats]:
-        """Final over starting weight, and its derivative."""
+    def _ratio(self, multipliers: Floats) -> tuple[Floats, Floats]:
+        """By pattern: final over starting weight, and its derivative."""
+        linear = self._divided(self.patterns @ multipliers)
         low, high = self.bounds
         if self.method == "logit":
             rate = (high - low) / ((1 - low) * (high - 1))
@@ -51,7 +56,11 @@ class Calibration:
             return ratio, slope
         return np.clip(ratio, low, high), np.where((ratio >= low) & (ratio <= high), slope, _LEAST_SLOPE)
 
+    def _divided(self, values: Floats) -> Floats:
+        return values if self.variances is None else values / self.variances
+
     def _gram(self, weights: Floats) -> Floats:
+        weights = self._divided(weights)
         if isinstance(self.patterns, np.ndarray):
             return weighted_gram(self.patterns.T, weights)
         return dense(self.patterns.T @ (self.patterns * weights[:, None]))
@@ -60,18 +69,27 @@ class Calibration:
     def _magnitudes(self) -> Any:
         return abs(self.patterns)
 
-    def solve(self, weights: Floats, copies: Copies) -> Floats:
+    def wanted(self, replicate: Replicate | None) -> Floats:
+        if self.first_phase is None or replicate is None:
+            return self.targets
+        return np.asarray(self.cells.sum(replicate.first_phase()) @ self.patterns)
+
+    def solve(self, weights: Floats, replicate: Replicate | None) -> Floats:
+        return self.reach(weights, self.wanted(replicate))
+
+    def reach(self, weights: Floats, targets: Floats) -> Floats:
+        """The multipliers that take these weights to the targets."""
         totals = self.cells.sum(weights) * self.level
         free = np.flatnonzero(independent_columns(self._gram(np.abs(totals))))  # margins repeat their common total
         # A numeric total near 0 is judged against the size of what it sums.
         signed = np.abs(totals) @ self._magnitudes - np.abs(np.abs(totals) @ self.patterns)
-        sizes = np.abs(self.targets) + 1e-3 * np.abs(signed) + np.finfo(float).tiny
-        multipliers = np.zeros(len(self.targets))
+        sizes = np.abs(targets) + 1e-3 * np.abs(signed) + np.finfo(float).tiny
+        multipliers = np.zeros(len(targets))
 
         def misses(point: Floats) -> tuple[Floats, Floats]:
             multipliers[free] = point
-            ratio, slope = self._ratio(self.patterns @ multipliers)
-            return self.targets - (totals * ratio) @ self.patterns, totals * slope
+            ratio, slope = self._ratio(multipliers)
+            return targets - (totals * ratio) @ self.patterns, totals * slope
 
         def evaluate(point: Floats) -> newton.Derivatives | None:
             miss, slope = misses(point)
@@ -102,15 +120,17 @@ class Calibration:
 
     def _ratios(self, solution: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            ratios = self._ratio(self.patterns @ solution)[0] * self.level
+            ratios = self._ratio(solution)[0] * self.level
         ratios[-1] = 1
         return ratios
 
-    def apply(self, weights: Floats, copies: Copies, solution: Floats) -> Floats:
+    def apply(self, weights: Floats, replicate: Replicate | None, solution: Floats) -> Floats:
         return weights * self._ratios(solution).take(self.cells.codes)
 
     def regression(self, before: Floats, after: Floats, solution: Floats) -> Regression:
         """On the starting weights, as in R."""
         ratios = self._ratios(solution)
         inverse = scaled_inverse(self._gram(self.cells.sum(before) * (ratios != 0)))
-        return Regression(self.cells, self.patterns, after, divide_or_zero(1.0, ratios).take(self.cells.codes), inverse)
+        slope = self._divided(divide_or_zero(1.0, ratios)).take(self.cells.codes)
+        first = self.first_phase
+        return Regression(self.cells, self.patterns, after, slope, inverse, first, to_first_phase=first is not None)

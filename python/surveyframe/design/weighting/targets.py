@@ -1,6 +1,5 @@
 """Margins of the sample, and the totals that they are to reach, matched by name."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from surveyframe.design.inputs import as_mapping
 from surveyframe.errors import ConvergenceError, SurveyError, check_number, listing
 from surveyframe.formula.columns import combine, gaps, level_name, level_names
+from surveyframe.formula.levels import spellings
 from surveyframe.formula.terms import Term
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.groups import sum_by
+from surveyframe.sources.frames import as_mapping
 
 Cell = tuple[str, ...]
 
@@ -43,9 +43,7 @@ class Margin:
                 )
         codes, labels = combine(coded) if coded else (np.zeros(frame.height, dtype=np.intp), [])
         values = np.prod(list(amounts.values()), axis=0) if amounts else None
-        return cls(
-            [term.name for term in factors], codes, labels, values, ":".join(t.name for t in terms) or "Intercept"
-        )
+        return cls([term.name for term in factors], codes, labels, values, cls.name_of(terms))
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -53,9 +51,18 @@ class Margin:
             list(zip(*(level_names(labels).to_list() for labels in self.labels), strict=True)) if self.labels else [()]
         )
 
-    def totals(self, counts: Floats | None = None) -> dict[Cell, float]:
-        sums = sum_by(self.codes, self.values if counts is None else counts, len(self.cells))
-        return dict(zip(self.cells, sums.tolist(), strict=True))
+    @staticmethod
+    def name_of(terms: Sequence[Term]) -> str:
+        return ":".join(term.name for term in terms) or "Intercept"
+
+    @property
+    def is_intercept(self) -> bool:
+        return not self.factors and self.values is None
+
+    def sums(self, weights: Floats | None) -> Floats:
+        """The total in each cell, where each row stands for `weights` units (None: one)."""
+        values = weights if self.values is None else self.values if weights is None else self.values * weights
+        return sum_by(self.codes, values, len(self.cells))
 
     def describe(self, cell: Cell) -> str:
         levels = ", ".join(f"{factor} = {level}" for factor, level in zip(self.factors, cell, strict=True))
@@ -79,16 +86,34 @@ class Margin:
             )
         found = {}
         for key, total in totals.items():
-            cell = tuple(map(level_name, key if isinstance(key, tuple) else (key,)))
-            if len(cell) != len(self.factors) or cell in found:
+            values = key if isinstance(key, tuple) else (key,)
+            if len(values) != len(self.factors) or (cell := self._cell(values)) in found:
                 raise SurveyError(
                     f"In {argument}, {key!r} must name one cell of {listing(self.factors)}, and only once."
                 )
             found[cell] = check_number(f"{argument} for {self.describe(cell)}", total)
         return found
 
+    @cached_property
+    def _levels(self) -> list[set[str]]:
+        return [set(names) for names in zip(*self.cells, strict=True)]
+
+    def _cell(self, values: Sequence[Any]) -> Cell:
+        """The values' levels, spelled as in these rows where they occur."""
+        names = []
+        for value, labels, levels in zip(values, self.labels, self._levels, strict=True):
+            own = level_name(value)
+            names.append(next((name for name in (own, *spellings(value, labels.dtype)) if name in levels), own))
+        return tuple(names)
+
+    def _respelled(self, totals: Mapping[Cell, float]) -> Mapping[Cell, float]:
+        respelled = {self._cell(cell): total for cell, total in totals.items()}
+        return respelled if len(respelled) == len(totals) else totals
+
     def match(self, totals: Mapping[Cell, float], argument: str = "totals") -> Floats:
         """The totals in the order of the sample's cells."""
+        if any(cell not in totals for cell in self.cells):
+            totals = self._respelled(totals)
         if absent := [cell for cell in self.cells if cell not in totals]:
             known = listing(cell[0] if len(cell) == 1 else cell for cell in totals)
             raise SurveyError(
@@ -105,16 +130,3 @@ class Margin:
                 "Merge the level with another, or filter it out."
             )
         return np.array([totals[cell] for cell in self.cells])
-
-
-def reconcile(margins: Sequence[Margin], targets: Sequence[Floats]) -> list[Floats]:
-    """Margins of counts must have one sum. Differences from rounding in storage are scaled away."""
-    sums = {m.name: float(target.sum()) for m, target in zip(margins, targets, strict=True) if m.values is None}
-    first = next(iter(sums.values()), 0.0)
-    if not all(math.isclose(total, first, rel_tol=1e-6) for total in sums.values()):
-        found = ", ".join(f"{name} to {total:.10g}" for name, total in sums.items())
-        raise ConvergenceError(f"The margins' totals add up differently: {found}. Rescale them to one population size.")
-    return [
-        target * (first / sums[m.name]) if m.name in sums else target
-        for m, target in zip(margins, targets, strict=True)
-    ]

@@ -1,0 +1,87 @@
+"""A weighting verb's arguments, checked, from which the step is made for whatever sample it meets."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from surveyframe.design.operations import Operation
+from surveyframe.design.sample import Sample
+from surveyframe.errors import SurveyError, listing
+from surveyframe.formula.terms import Term, columns_of
+from surveyframe.numerics.arrays import Bools, Floats, Ints
+from surveyframe.numerics.cells import Nesting
+from surveyframe.variance.rows import Rows
+from surveyframe.variance.steps import Step
+
+
+@dataclass(frozen=True, eq=False)
+class Plan(ABC):
+    """Holds no rows, so that it can be pickled, and replayed on each reading of a lazy design and each imputation."""
+
+    #: All the terms that it reads.
+    terms: Sequence[Term]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return columns_of(self.terms)
+
+    @property
+    def operation(self) -> Operation:
+        return Operation(self.apply, self.columns)
+
+    def apply(self, sample: Sample) -> Sample:
+        if not sample.domain_weights.any():
+            raise SurveyError("The design has no rows with a weight to adjust. Widen its filter.")
+        return sample.weighted(self.step(sample))
+
+    @abstractmethod
+    def step(self, sample: Sample) -> Step: ...
+
+
+class Reached(NamedTuple):
+    """The rows that a step reads, and their columns."""
+
+    rows: Rows
+    frame: pl.DataFrame
+    #: For the whole sample, the first phase's weights, if the rows are that phase's.
+    first_phase: Floats | None
+
+    @property
+    def where(self) -> str:
+        return "the sample" if self.first_phase is None else "the first phase"
+
+
+def reached(sample: Sample, columns: Sequence[str], *, first_phase: bool = False) -> Reached:
+    """The domain's rows that have a weight, or may have one in a replicate."""
+    earlier, also = None, sample.reserve
+    if first_phase:
+        taken = next((taken for taken in sample.steps if taken.step.subsamples), None)
+        if taken is None:
+            raise SurveyError("totals='phase1' needs a design with two phases. Call two_phase() first, or give totals.")
+        earlier, also = taken.before, taken.before != 0 if also is None else also | (taken.before != 0)
+    wider = sample.counting(also)
+    return Reached(wider.rows, wider.counted_data(columns), earlier)
+
+
+def over_sample(rows: Rows, codes: Ints, size: int) -> Nesting:
+    """Cells for the whole sample. Rows that a step leaves alone share one more, the last."""
+    return Nesting(rows.padded(codes, size), size + 1)
+
+
+def read_status(term: Term, frame: pl.DataFrame, remedy: str) -> Bools:
+    """A condition that must be known in every row."""
+    series = term.series(frame)
+    if series.dtype == pl.Boolean and not series.null_count():
+        return series.to_numpy()
+    values = term.numbers(frame)
+    if len(other := values[(values != 0) & (values != 1)]):
+        found = listing("missing" if math.isnan(value) else value for value in np.unique(other).tolist())
+        raise SurveyError(
+            f"{term.name!r} must be true or false (1 or 0) in every row, and {len(other)} are {found}. {remedy}"
+        )
+    return np.asarray(values == 1)
