@@ -1,5 +1,6 @@
 """Changes to a sample. An eager design applies one at once, and a lazy design adds it to its query."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -131,12 +132,12 @@ def new_columns(exprs: Sequence[pl.Expr], schema: pl.DataFrame) -> tuple[NewColu
     """What a lazy design records of a `with_columns`, and its columns afterwards."""
     check_positions(exprs, schema)
     reads = [tuple(expressions.inputs([expr], schema)) for expr in exprs]
-    with expressions.explained("the new columns"):
-        after = schema.lazy().with_columns(exprs).collect_schema()
-        writes = [schema.lazy().select(expr).collect_schema() for expr in exprs]
-    if not schema.height:  # an eager design needs no types, and gets them by computing the columns
-        for expr in exprs:
-            after.update(expressions.schema_after(schema, expr))
+    # An eager design needs no types, and gets them by computing the columns.
+    writes = [expressions.output_schema(schema, expr, exact=not schema.height) for expr in exprs]
+    names = Counter(name for written in writes for name in written)
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise FormulaError(f"Two new columns are named {listing(repeated)}. Rename one with .alias().")
+    after = {**schema.schema, **{name: dtype for written in writes for name, dtype in written.items()}}
     return NewColumns(list(zip(exprs, reads, map(tuple, writes), strict=True))), pl.DataFrame(schema=after)
 
 

@@ -10,10 +10,14 @@ _SIGNIFICANT_DIGITS = 15
 def power(x: Floats, y: Floats) -> Floats:
     if y.shape == (1,) and y[0] == 2:
         return x * x
-    result = np.float_power(x, y)  # np.power may be off in the last bit, even where the result is whole
+    result = np.float_power(x + 0.0, y)  # np.power may be off in the last bit, even where the result is whole
     if np.isinf(x).any() or np.isinf(y).any():
         return np.where((x < 0) & (np.isinf(y) | (y != np.floor(y))), np.nan, result)
     return result
+
+
+def remainder(x: Floats, y: Floats) -> Floats:
+    return np.mod(x, y) + 0.0  # never -0, whose reciprocal is negative
 
 
 def whole_quotient(x: Floats, y: Floats) -> Floats:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import polars as pl
 
 from surveyframe.errors import FormulaError, listing
@@ -38,7 +39,7 @@ def explained(what: str) -> Iterator[None]:
     try:
         yield
     except pl.exceptions.PolarsError as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise FormulaError(f"Cannot compute {what}: {cause}. Check the columns' names and types.") from error
 
 
@@ -87,11 +88,13 @@ def evaluate(frame: pl.DataFrame, expr: pl.Expr) -> list[pl.Series]:
         return [full_length(series, frame.height) for series in prepared.select(safe)]
 
 
-def schema_after(frame: pl.DataFrame, expr: pl.Expr) -> pl.Schema:
-    """The names and types of the columns that `evaluate` gives."""
-    with explained(described(expr)):
-        safe, prepared = guarded(expr, frame)
-        return prepared.lazy().select(safe).collect_schema()
+def output_schema(frame: pl.DataFrame, expr: pl.Expr, *, exact: bool = False) -> pl.Schema:
+    """The columns that `evaluate` gives. Unless `exact`, numbers may have a narrower type here."""
+    with explained(described(expr)), np.errstate(all="ignore"):  # polars tries a Python function on zeros
+        # Such a function keeps the first type found for it, so it must meet only the widened columns.
+        if exact or not by_row([expr]):
+            expr, frame = guarded(expr, frame.clear())
+        return frame.lazy().select(expr).collect_schema()
 
 
 def full_length(series: pl.Series, height: int) -> pl.Series:

@@ -44,7 +44,9 @@ def among(column: pl.Series, values: Sequence[Any], what: str) -> pl.Series:
     wanted = [name for value in values for name in spellings(value, column.dtype)]
     if isinstance(names.dtype, pl.Enum):
         wanted = list(set(wanted).intersection(names.dtype.categories))
-    return names == pl.Series(wanted) if len(wanted) == 1 else names.is_in(pl.Series(wanted, dtype=pl.String).implode())
+    if len(wanted) == 1 and not isinstance(names.dtype, pl.Categorical):  # for which a Series has no ==
+        return names == wanted[0]
+    return names.is_in(pl.Series(wanted, dtype=pl.String).implode())
 
 
 def positions(column: pl.Series, values: Sequence[Any], what: str) -> Ints:

@@ -5,8 +5,8 @@ column is stored in, and finds an Enum unequal to a misspelled level in every ro
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -14,6 +14,8 @@ from surveyframe.errors import FormulaError
 from surveyframe.formula import levels
 from surveyframe.formula.trees import Part, Role, parts_of
 from surveyframe.formula.unordered import in_level_order, unordered_levels
+
+_Type: TypeAlias = type[pl.DataType]
 
 _ON_INTEGERS = (Role.SUM, Role.PRODUCT, Role.POWER, Role.TOTAL)
 _ARITHMETIC = (*_ON_INTEGERS, Role.REAL, Role.SUMMARY)
@@ -64,6 +66,7 @@ class _Rewriter:
     def __init__(self, frame: pl.DataFrame, with_nan: set[Part]) -> None:
         self.frame, self.lazy, self.with_nan = frame, frame.lazy(), with_nan
         self.done: dict[Part, pl.Expr] = {}
+        self.dtypes: dict[Part, list[pl.DataType]] = {}
         #: The largest size that the result of integer arithmetic can have.
         self.bounds: dict[Part, float] = {}
 
@@ -72,8 +75,10 @@ class _Rewriter:
         inputs = [self.done[inner] for inner in part.inputs]
         if part.role in (Role.EQUALITY, Role.ORDER):
             self._check_levels(part)
-        if part.role in _ARITHMETIC:
-            inputs = self._widened(part, inputs)
+        casts = self._wider_types(part) if part.role in _ARITHMETIC else [None] * len(inputs)
+        inputs = _cast(inputs, casts)
+        if part.build is not None and any(inner.inputs for inner in part.inputs):
+            self.dtypes[part] = self._types_of(part.build(*_cast(map(self._stand_in, part.inputs), casts)))
         if part.role not in _PASS_NAN:
             inputs = [self._nan_as_null(inner, expr) for inner, expr in zip(part.inputs, inputs, strict=True)]
         if all(expr is inner.expr for inner, expr in zip(part.inputs, inputs, strict=True)):
@@ -84,36 +89,40 @@ class _Rewriter:
             self._check_unchanged(part)
             self.done[part] = part.expr
 
-    def _dtypes(self, expr: pl.Expr) -> list[pl.DataType]:
-        """Empty for a part that has no meaning by itself, such as `pl.element()`."""
+    def _dtypes(self, part: Part) -> list[pl.DataType]:
+        """The types of a rewritten part. Empty for one that has no meaning by itself, such as `pl.element()`."""
+        if part not in self.dtypes:
+            self.dtypes[part] = self._types_of(self.done[part])
+        return self.dtypes[part]
+
+    def _types_of(self, expr: pl.Expr) -> list[pl.DataType]:
         try:
             return self.lazy.select(expr).collect_schema().dtypes()
         except pl.exceptions.PolarsError:
             return []
 
+    def _stand_in(self, part: Part) -> pl.Expr:
+        """A short expression of the part's type. polars takes quadratic time to find the type of a long one."""
+        dtypes = self._dtypes(part) if part.inputs else []
+        return pl.lit(None, dtypes[0]) if len(dtypes) == 1 else self.done[part]
+
     def _nan_as_null(self, part: Part, expr: pl.Expr) -> pl.Expr:
         if part.tested_for_nan or not (part.inputs or part in self.with_nan):
             return expr
-        dtypes = self._dtypes(expr)
+        dtypes = self._dtypes(part)
         # fill_nan would repeat the expression three times, at each level of nesting.
         return expr.replace(math.nan, None) if dtypes and all(dtype.is_float() for dtype in dtypes) else expr
 
-    def _widened(self, part: Part, inputs: list[pl.Expr]) -> list[pl.Expr]:
-        each = [self._dtypes(expr) for expr in inputs]
-        if not all(each):
-            return inputs
-        if part.role in _ON_INTEGERS and all(_is_whole(dtype) for dtypes in each for dtype in dtypes):
+    def _wider_types(self, part: Part) -> list[_Type | None]:
+        """The type to cast each operand to, if any."""
+        each = [self._dtypes(inner) for inner in part.inputs]
+        if part.role in _ON_INTEGERS and all(dtypes and all(map(_is_whole, dtypes)) for dtypes in each):
             bound = self.bounds[part] = _bound(part.role, [self._largest(inner) for inner in part.inputs])
             wide = pl.Int64 if bound < 2.0**62 else pl.Int128 if bound < 2.0**126 else pl.Float64
-            stored = [dtypes for inner, dtypes in zip(part.inputs, each, strict=True) if not _is_constant(inner)]
-            fits = stored and all(dtype == wide for dtypes in stored for dtype in dtypes)
-            return inputs if fits else [expr.cast(wide) for expr in inputs]
+            return [None if all(dtype == wide for dtype in dtypes) else wide for dtypes in each]
         # In a comparison Float32 stays, or it would no longer equal the number that it was made from.
         coarse = (pl.Decimal,) if part.compared else (pl.Decimal, pl.Float32, pl.Float16)
-        return [
-            expr.cast(pl.Float64) if any(isinstance(dtype, coarse) for dtype in dtypes) else expr
-            for expr, dtypes in zip(inputs, each, strict=True)
-        ]
+        return [pl.Float64 if any(isinstance(dtype, coarse) for dtype in dtypes) else None for dtypes in each]
 
     def _largest(self, part: Part) -> float:
         if part in self.bounds:
@@ -126,7 +135,7 @@ class _Rewriter:
     def _check_levels(self, comparison: Part) -> None:
         constants = [part for part in comparison.inputs if _is_constant(part)]
         for part in comparison.inputs:
-            dtypes = [] if part in constants else self._dtypes(self.done[part])
+            dtypes = [] if part in constants else self._dtypes(part)
             for position, dtype in enumerate(dtypes):
                 if levels.declared_levels(dtype) is not None:
                     self._check_categories(comparison.role, self.done[part], position, dtype, constants)
@@ -148,7 +157,7 @@ class _Rewriter:
     def _check_unchanged(self, part: Part) -> None:
         """An operation that cannot be built again keeps its inputs, which is right only if their values are."""
         for inner in part.inputs:
-            if self.done[inner] is not inner.expr and self._dtypes(inner.expr):
+            if self.done[inner] is not inner.expr and self._dtypes(inner):
                 pairs = zip(self.frame.select(inner.expr), self.frame.select(self.done[inner]), strict=True)
                 if not all(_agree(before.alias(""), after.alias("")) for before, after in pairs):
                     raise FormulaError(
@@ -157,12 +166,14 @@ class _Rewriter:
                     )
 
 
+def _cast(exprs: Iterable[pl.Expr], dtypes: Sequence[_Type | None]) -> list[pl.Expr]:
+    return [expr if dtype is None else expr.cast(dtype) for expr, dtype in zip(exprs, dtypes, strict=True)]
+
+
 def _is_constant(part: Part) -> bool:
-    return part.expr.meta.is_literal(allow_aliasing=True) or (len(part.inputs) == 1 and _is_literal(part.inputs[0]))
-
-
-def _is_literal(part: Part) -> bool:
-    return part.expr.meta.is_literal()
+    """A literal, perhaps with a cast."""
+    inner = part.inputs[0] if len(part.inputs) == 1 else part
+    return not inner.inputs and inner.expr.meta.is_literal()
 
 
 def _is_whole(dtype: pl.DataType) -> bool:

@@ -254,9 +254,7 @@ def _of_expression(expr: pl.Expr, frame: pl.DataFrame) -> list[Term]:
     columns = tuple(expressions.inputs([expr], frame))
     if expr.meta.is_column_selection():
         return [_of_column(name, frame) for name in columns]
-    with expressions.explained(expressions.described(expr)):
-        schema = frame.lazy().select(expr).collect_schema()
-    outputs = _Outputs(expr)
+    schema, outputs = expressions.output_schema(frame, expr), _Outputs(expr)
     return [
         _Output(name, columns, is_categorical(dtype), outputs, by_row=outputs.by_row) for name, dtype in schema.items()
     ]

@@ -52,7 +52,7 @@ class Value:
 
 _ARITHMETIC: dict[str, Callable[[Floats, Floats], Floats]] = {
     **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide},
-    **{"^": arithmetic.power, "%%": np.mod, "%/%": arithmetic.whole_quotient},
+    **{"^": arithmetic.power, "%%": arithmetic.remainder, "%/%": arithmetic.whole_quotient},
 }
 _COMPARISON: dict[str, Callable[[Any, Any], Any]] = {
     **{"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
