@@ -1,5 +1,5 @@
 """Where the charts import `np_curve` from."""
 
-from surveyframe import np_curve
+from surveyframe.verbs.kernel import np_curve
 
 __all__ = ["np_curve"]
