@@ -89,7 +89,7 @@ def test_a_term_mended_as_advised(refused, quoted, mended, want):
         ("x - offset(z)", "+ offset(-z)", "x + offset(-z)", "x + offset(0 - z)"),
         ("x:offset(z)", "a term of its own", "x + offset(z)", "offset(z) + x"),
         ("g + (x - 1)", "out of the parentheses", "g + (x) - 1", "0 + g + x"),
-        ("x %in% (z + g)", "with : instead", "x:z + x:g", "g:x + z:x"),
+        ("x %in% (z + g)", "with : instead", "x:z + x:g", "z:x + g:x"),
         ("rcs(pmin(x, 7), 4)", "rcs(x, c(1, 5, 20))", "rcs(x, c(1, 5, 20))", "rcs(x, c(20, 5, 1))"),
         ("poly(z, 4)", "Lower its degree", "poly(z, 3)", "poly(z, degree = 3)"),
     ],
