@@ -1,5 +1,6 @@
 """What an estimate of the hidden distribution offers."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -15,33 +16,55 @@ class SharesBelow(NamedTuple):
     values: Callable[[int], Floats]
     #: For two thresholds' positions, each row's estimate of the covariance that the device gives their values.
     noise: Callable[[int, int], Floats]
-    #: By threshold: the variance that comes from not knowing which of several priors is right.
+    #: By threshold: the mean squared error from detail that the device blurs, which no design's variance holds.
+    #: It is infinite where the answers cannot tell the share at all.
     doubt: Floats
+
+
+class Curve(NamedTuple):
+    """The CDF at rising amounts."""
+
+    amounts: Floats
+    shares: Floats
+    #: The device's part of each share's mean squared error: the variance from its noise, and the doubt.
+    error: Floats
+    #: Whether the CDF rises evenly between the amounts, or in a step at each.
+    even: bool = False
+    #: The spacing of the amounts that people can have.
+    unit: float | None = None
+    #: The amounts are taken as continuous, but may be whole numbers.
+    maybe_whole: bool = False
+
+    def quantiles(self, shares: Floats) -> Floats:
+        """Noise can make an unbiased CDF dip and cross a share twice. Sorting it gives an amount between the two."""
+        rising = np.sort(self.shares)
+        return np.array([self._crossing(rising, min(share, rising[-1])) for share in shares])
+
+    def limits(self, share: float, margins: Floats) -> tuple[float, float]:
+        """The first and the last amount whose share is within its margin of `share`; NaN past either end."""
+        upper = np.maximum.accumulate(self.shares + margins)
+        lower = np.minimum.accumulate((self.shares - margins)[::-1])[::-1]
+        low = self._crossing(upper, share) if margins[0] <= share + 1e-10 else np.nan
+        high = self._crossing(lower, share)
+        return (min(low, np.rint(low)), max(high, np.rint(high))) if self.maybe_whole else (low, high)
+
+    def _crossing(self, rising: Floats, share: float) -> float:
+        """The least amount at which `rising` reaches the share; NaN if it never does."""
+        after = int(np.searchsorted(rising, share - 1e-10))
+        if after == len(rising):
+            return np.nan
+        amount = float(self.amounts[after])
+        if self.even and after:
+            short = max(rising[after] - share, 0) / (rising[after] - rising[after - 1])
+            amount -= short * (amount - self.amounts[after - 1])
+        if self.unit is None:
+            return amount
+        steps = max(math.ceil(amount / self.unit - 0.5 - 1e-7), round(self.amounts[0] / self.unit + 0.5))
+        return float(f"{steps * self.unit:.15g}")
 
 
 class HiddenDistribution(Protocol):
     def below(self, at: Floats) -> SharesBelow: ...
 
     @property
-    def curve(self) -> tuple[Floats, Floats]:
-        """Amounts in rising order, and the estimated share up to each."""
-
-
-def quantiles(distribution: HiddenDistribution, shares: Floats, side: int = 0) -> Floats:
-    """The least amount at which the CDF reaches each share; NaN for a share outside 0 to 1.
-
-    Noise can make an unbiased CDF dip and cross a share twice. A `side` of -1 takes the first crossing and 1 the last;
-    0 sorts the CDF's values, which gives an amount between them.
-    """
-    amounts, cumulative = distribution.curve
-    if side:
-        rising = np.maximum.accumulate(cumulative) if side < 0 else np.minimum.accumulate(cumulative[::-1])[::-1]
-    else:
-        rising = np.sort(cumulative)
-    positions = np.searchsorted(rising, shares - 1e-10)
-    return np.where((shares >= -1e-10) & (shares <= 1 + 1e-10), amounts.take(positions, mode="clip"), np.nan)
-
-
-def just_above(at: Floats) -> Floats:
-    """Thresholds moved past the rounding error of an amount that was recovered by division."""
-    return at * (1 + 1e-13 * np.sign(at))
+    def curve(self) -> Curve: ...

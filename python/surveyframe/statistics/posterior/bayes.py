@@ -1,148 +1,141 @@
-"""What follows from a fitted prior: posterior means, the CDF, and how the CDF depends on each row."""
+"""Bayes' rule for each person's amount."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.groups import sum_by
-from surveyframe.statistics.posterior.base import SharesBelow, just_above
-from surveyframe.statistics.posterior.bins import Bins, Candidates
-from surveyframe.statistics.posterior.em import Mixture, Start
+from surveyframe.statistics.posterior.bins import typical_size
+from surveyframe.statistics.posterior.channel import ROUNDING, candidates
+from surveyframe.statistics.posterior.heaps import is_multiple, nearest
+from surveyframe.statistics.posterior.prior import Prior
+from surveyframe.statistics.posterior.tally import Tally
+
+#: A multiple of the unit is as round as its greatest common divisor with this.
+_PERIOD = 1_200
+_, _ROUNDNESS, _NATURAL = np.unique(np.gcd(np.arange(_PERIOD), _PERIOD), return_inverse=True, return_counts=True)
+_ROUNDNESS_STEPS = 10
+#: Candidate amounts held at once; as many are enough to learn how round the amounts are.
+_BLOCK = 60_000
+#: A heap in a tail keeps its mass if it holds this many people.
+_FEW_PEOPLE = 5
 
 
-class Prior(NamedTuple):
-    #: Its log-likelihood, less the tolls for its freedom.
-    score: float
-    bins: Bins
-    candidates: Candidates
-    mixture: Mixture
-    start: Start
-    #: Its masses before the first EM step and after each.
-    path: list[Floats]
-    #: The priors from other starts, where the answers may be unable to tell them from this one.
-    rivals: Sequence["Prior"] = ()
+class _Ways(NamedTuple):
+    """The ways in which listed cards could have given some answers."""
+
+    answer: Ints
+    amount: Floats
+    #: Under the prior, which spreads a bin's mass evenly.
+    chance: Floats
+    #: Its class of roundness; one past the last if the amount has a bin to itself, or no unit.
+    roundness: Ints
 
 
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    """Bayes' rule, applied to every answer."""
+def posterior_means(prior: Prior) -> list[Floats]:
+    """By arm, for each of its distinct answers."""
+    prior = replace(prior, masses=_smooth_tails(prior))
+    favour = _favour(prior)
+    return [_means(prior, tally, favour) for tally in prior.tallies]
 
-    prior: Prior
-    #: By row: its pool, and how far its answer lies from the one that stands for the pool.
-    codes: Ints
-    gaps: Floats
-    #: By pool; they sum to 1.
-    weights: Floats
 
-    @cached_property
-    def _chances(self) -> Floats:
-        return self.prior.mixture.chances(self.prior.path[-1])
+def _smooth_tails(prior: Prior) -> Floats:
+    """The masses, with Pareto tails for the outermost sqrt(n) people.
 
-    @cached_property
-    def _probabilities(self) -> Floats:
-        """Each candidate's, given its pool's answer."""
-        candidates = self.prior.candidates
-        return candidates.chance * self.prior.path[-1][candidates.component] / self._chances[candidates.pool]
+    Far out, the prior rests on the very answers that it is to judge, and a few large errors outweigh all the others.
+    """
+    bins, masses = prior.bins, prior.masses.copy()
+    edges = np.arcsinh(bins.edges / (typical_size(bins.centres, masses) / 2))
+    free = ~(bins.single & (masses * prior.rows >= _FEW_PEOPLE))
+    for side in (1, -1) if bins.centres[0] < 0 else (1,):
+        outward, ends = masses[::side], side * edges[::side]
+        tail = np.flatnonzero((np.cumsum(outward[::-1])[::-1] < prior.rows**-0.5) & free[::side])
+        if len(tail) > 1 and (total := outward[tail].sum()) > 0:
+            low, high = ends[tail] - ends[tail[0]], ends[tail + 1] - ends[tail[0]]
+            excess = max(outward[tail] @ (low + high) / (2 * total), high[-1] / 200, 1e-12)
+            shape = np.exp(-low / excess) - np.exp(-high / excess) + 1e-100
+            outward[tail] = shape * (total / shape.sum())
+    return masses
 
-    @cached_property
-    def _forced(self) -> Floats:
-        """By pool: the probability that the answer was forced, and the amount is then like anyone's."""
-        return self.prior.candidates.forced / self._chances
 
-    @cached_property
-    def _told(self) -> Floats:
-        """By pool: the probability that the answer was not forced. 1 - `_forced` would round to 0 at a card."""
-        return self._expect(np.ones(1))
+def _means(prior: Prior, tally: Tally, favour: Floats) -> Floats:
+    answers = tally.arm.answers
+    chances, totals = _unlisted(prior, tally)
+    for block in _blocks(tally):
+        ways, size = _ways(prior, tally, answers[block]), len(answers[block])
+        chance = ways.chance * favour[ways.roundness]
+        chances[block] += sum_by(ways.answer, chance, size)
+        totals[block] += sum_by(ways.answer, chance * ways.amount, size)
+    return np.divide(totals, chances, out=np.full(len(answers), np.nan), where=chances > 0)
 
-    @cached_property
-    def _shares(self) -> Floats:
-        """Each candidate's part of the hidden distribution."""
-        shares = self._probabilities * self.weights[self.prior.candidates.pool]
-        return shares / shares.sum()
 
-    def _expect(self, values: Floats) -> Floats:
-        """By pool: the posterior total of a value of each candidate."""
-        return sum_by(self.prior.candidates.pool, self._probabilities * values, len(self.weights))
+def _blocks(tally: Tally) -> Iterator[slice]:
+    if pairs := len(tally.arm.channel.cards.times):
+        step = _BLOCK // pairs + 1
+        yield from (slice(start, start + step) for start in range(0, len(tally.arm.answers), step))
 
-    def pool_means(self) -> Floats:
-        amounts = self.prior.candidates.amount
-        return self._expect(amounts) + self._forced * np.sum(self._shares * amounts)
 
-    def means(self) -> Floats:
-        """Each row's posterior mean."""
-        return self.pool_means()[self.codes] + self._expect(self.prior.candidates.slope)[self.codes] * self.gaps
+def _resolution(tally: Tally) -> float:
+    """The stretch of answers that one answer stands for."""
+    return tally.arm.resolution or ROUNDING * tally.arm.scale
 
-    def likely_amounts(self) -> Floats:
-        """The candidates that are more than a remote explanation of their answer."""
-        pool = self.prior.candidates.pool
-        return self.prior.candidates.amount[self._probabilities > 1e-4 * self._told[pool]]
 
-    @cached_property
-    def curve(self) -> tuple[Floats, Floats]:
-        held = np.flatnonzero(self._shares)
-        order = held[np.argsort(self.prior.candidates.amount[held])]
-        return self.prior.candidates.amount[order], np.cumsum(self._shares[order])
+def _ways(prior: Prior, tally: Tally, answers: Floats) -> _Ways:
+    bins, cards, unit = prior.bins, tally.arm.channel.cards, prior.bins.unit
+    amounts = candidates(cards, answers)
+    possible = (amounts >= bins.edges[0]) & (amounts <= bins.edges[-1])
+    answer, pair = np.nonzero(possible if unit is None else possible & is_multiple(amounts, unit))
+    amount = amounts[answer, pair]
+    if unit is None and len(atoms := bins.centres[bins.single]):
+        positions, at_atom = nearest(atoms, amount)
+        amount = np.where(at_atom, atoms[positions], amount)
+    held, widths = bins.holding(amount), np.where(bins.single, 1, bins.widths)
+    stretch = unit or _resolution(tally) / np.abs(cards.times[pair])
+    chance = cards.chances[pair] * (prior.masses / widths)[held] * np.where(bins.single[held], 1, stretch)
+    roundness = np.full(len(amount), len(_NATURAL))
+    if unit is not None:
+        roundness = np.where(bins.single[held], roundness, _ROUNDNESS[np.rint(amount / unit).astype(np.intp) % _PERIOD])
+    return _Ways(answer, amount, chance, roundness)
 
-    def below(self, at: Floats) -> SharesBelow:
-        """Each value is the CDF plus its derivative by the row's weight, through every EM step and the start.
 
-        Treating the prior as known would leave out most of the variance.
-        """
-        at = just_above(at)
-        shares, influence = self._linearized(at)
+def _unlisted(prior: Prior, tally: Tally) -> tuple[Floats, Floats]:
+    """Each answer's chance of being forced or blurred, and that chance times the mean amount if it is."""
+    bins, arm = prior.bins, tally.arm
+    if not arm.channel.blurred and not arm.channel.forced:
+        return np.zeros(len(arm.answers)), np.zeros(len(arm.answers))
+    blurred = tally.chances(bins, arm.channel.blur) * prior.masses
+    chances = blurred.sum(axis=1) + tally.forced
+    totals = blurred @ bins.centres + tally.forced * (prior.masses @ bins.centres)
+    means = np.divide(totals, chances, out=np.zeros(tally.size), where=chances > 0)
+    widths = np.maximum(np.diff(tally.cuts, prepend=tally.cuts[0], append=tally.cuts[-1]), _resolution(tally))
+    each = (chances * _resolution(tally) / widths)[tally.classes]
+    # Within a class the amount moves with the answer, as far as the neighbouring classes show that it does.
+    held = tally.weights > 0
+    smooth = held & (widths > 10 * _resolution(tally)) & (chances > 0)
+    found = means[tally.classes]
+    if np.count_nonzero(smooth) > 1:
+        between = np.interp(arm.answers, tally.means[smooth[held]], means[smooth])
+        found = np.where(smooth[tally.classes], between, found)
+    return each, each * found
 
-        @lru_cache(maxsize=2)
-        def typical(position: int) -> Floats:
-            return self._mean_at_amount(influence[position], at[position])
 
-        def noise(first: int, second: int) -> Floats:
-            pool = self.prior.candidates.pool
-            told = self._expect((influence[first][pool] - typical(first)) * (influence[second][pool] - typical(second)))
-            forced = influence[first] * influence[second] + np.sum(self._shares * typical(first) * typical(second))
-            return (told + self._forced * forced)[self.codes]
-
-        return SharesBelow(
-            lambda position: (shares[position] + influence[position])[self.codes], noise, self._doubt(at)
-        )
-
-    def _doubt(self, at: Floats) -> Floats:
-        """The rivals' mean squared distance from this CDF, each weighted by its penalized likelihood."""
-        rivals, amounts = self.prior.rivals, self.prior.candidates.amount
-        if not rivals:
-            return np.zeros(len(at))
-        odds = np.exp([rival.score - self.prior.score for rival in rivals])
-        shifts = np.array([replace(self, prior=rival)._shares - self._shares for rival in rivals])
-        gaps = np.array([shifts[:, amounts <= threshold].sum(axis=1) for threshold in at])
-        return np.dot(gaps**2, odds) / (1 + odds.sum())
-
-    def _linearized(self, at: Floats) -> tuple[list[float], Floats]:
-        """The CDF at each threshold, and its derivatives (threshold, pool) by the weights."""
-        prior, candidates = self.prior, self.prior.candidates
-        informative = np.sum(self.weights * self._told)
-        ratios = candidates.chance * (self.weights / self._chances)[candidates.pool] / informative
-        shares, direct, by_mass = [], [], []
-        for threshold in at:
-            below = candidates.amount <= threshold
-            shares.append(float(self._shares[below].sum()) if self._shares[~below].any() else 1.0)
-            gaps = below - shares[-1]
-            direct.append(self._expect(gaps))
-            pull = ratios * (gaps - direct[-1][candidates.pool])
-            by_mass.append(sum_by(candidates.component, pull, len(prior.path[0])))
-        by_weight, by_start = prior.mixture.trace_back(prior.path, np.column_stack(by_mass))
-        influence = np.array(direct) / informative + (by_weight + prior.start.influence(by_start)).T
-        return shares, influence - (influence * self.weights).sum(axis=1, keepdims=True)
-
-    def _mean_at_amount(self, values: Floats, threshold: float) -> Floats:
-        """By candidate: the mean of the pools' values among people with that amount. The rest is the device's noise.
-
-        Amounts count as the same if they share a bin and a side of the threshold.
-        """
-        candidates, size = self.prior.candidates, 2 * len(self.prior.path[0])
-        cells, forced = 2 * candidates.component + (candidates.amount <= threshold), self.weights * self._forced
-        masses, totals = sum_by(cells, self._shares, size), sum_by(cells, self._shares * values[candidates.pool], size)
-        told = np.divide(totals, masses, out=np.zeros(size), where=masses > 0)
-        return ((1 - forced.sum()) * told + np.sum(forced * values))[cells]
+def _favour(prior: Prior) -> Floats:
+    """How many times likelier each class of roundness is than if people did not round, by EM."""
+    favour = np.ones(len(_NATURAL) + 1)
+    tally = max(prior.tallies, key=lambda tally: tally.weights.sum() * tally.arm.channel.cards.chances.sum())
+    arm, pairs = tally.arm, len(tally.arm.channel.cards.times)
+    if prior.bins.unit is None or not pairs:
+        return favour
+    # Every so many rows, not distinct answers, since the round answers are the common ones.
+    count = min(_BLOCK // pairs + 1, len(arm.rows))
+    picks = np.searchsorted(np.cumsum(arm.weights), (np.arange(count) + 0.5) * (arm.weights.sum() / count))
+    ways, other = _ways(prior, tally, arm.answers[picks]), _unlisted(prior, tally)[0][picks]
+    for _ in range(_ROUNDNESS_STEPS):
+        chance = ways.chance * favour[ways.roundness]
+        shares = chance / (sum_by(ways.answer, chance, count) + other)[ways.answer]
+        people = sum_by(ways.roundness, shares, len(favour))[:-1]
+        favour[:-1] = (people + 1) / (people.sum() * _NATURAL / _PERIOD + 1)
+    return favour

@@ -1,103 +1,108 @@
-"""The priors that are tried: a mass in each bin, spread evenly over its width or its grid points, and an atom at 0."""
+"""The bins of amounts that a distribution puts its masses in."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from surveyframe.numerics.arrays import Floats, Ints
-from surveyframe.statistics.posterior.channel import chance_of
-from surveyframe.statistics.posterior.pools import Pools
+from surveyframe.devices.linear import Pairs
+from surveyframe.numerics.arrays import Bools, Floats, Ints
+from surveyframe.numerics.groups import sum_by
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """Component 0 of a prior is the atom, and component k the bin (edges[k - 1], edges[k]]."""
+    """Bin k runs from edges[k] to edges[k + 1], and its mass is spread evenly. An edge given twice is an atom.
+
+    If the amounts are multiples of `unit`, the edges lie halfway between multiples, and an atom is a bin of one.
+    """
 
     edges: Floats
-    scale: float
-    #: The spacing of the amounts; None if they are continuous.
-    unit: float | None = None
+    unit: float | None
 
     @classmethod
-    def spanning(cls, low: float, high: float, scale: float, count: int) -> "Bins":
-        """About `count` bins of equal width in asinh(y/scale), with an edge at 0 if they reach it."""
-        first, last = math.asinh(low / scale), math.asinh(high / scale)
-        width = max(last - first, 1e-9) / count
-        steps = np.arange(math.floor(first / width - 1e-3), math.ceil(last / width + 1e-3) + 1)
-        return cls(scale * np.sinh(width * steps), scale)
-
-    def on_grid(self, unit: float) -> "Bins":
-        """Edges move to halfway between grid points, where rounding cannot put an amount on the wrong side."""
-        return Bins((np.unique(np.floor(self.edges / unit)) + 0.5) * unit, self.scale, unit)
-
-    def no_finer_than(self, step: float) -> "Bins":
-        """Whole steps only. A bin around one rounded answer could otherwise claim more than all of its own mass."""
-        steps = self.edges / step
-        whole = np.unique(np.concatenate([np.floor(steps[:1]) - 1, np.rint(steps[1:-1]), np.ceil(steps[-1:])]))
-        return Bins((whole + 1e-3) * step, self.scale)
-
-    def width_at(self, amount: float) -> float:
-        """That of a continuous bin near this amount."""
-        return float(np.diff(np.arcsinh(self.edges[:2] / self.scale))[0]) * math.hypot(amount, self.scale)
+    def around(cls, edges: Floats, atoms: Floats, unit: float | None) -> "Bins":
+        """Bins near these edges, cut so that each atom has one to itself."""
+        if unit is None:
+            return cls(np.sort(np.concatenate([np.setdiff1d(edges, atoms), atoms, atoms])), None)
+        steps = np.rint(atoms / unit)
+        ends = [np.floor(edges.min() / unit) - 1, np.ceil(edges.max() / unit)]
+        return cls((np.unique(np.concatenate([np.floor(edges / unit), steps - 1, steps, ends])) + 0.5) * unit, unit)
 
     @property
     def size(self) -> int:
-        return len(self.edges)
+        return len(self.edges) - 1
+
+    @property
+    def widths(self) -> Floats:
+        return np.diff(self.edges)
 
     @property
     def centres(self) -> Floats:
         return (self.edges[1:] + self.edges[:-1]) / 2
 
     @property
-    def widths(self) -> Floats:
-        """On a grid, 0 belongs to the atom and takes up none of its bin."""
-        widths = np.diff(self.edges)
-        if self.unit is None:
-            return widths
-        return (np.rint(widths / self.unit) - ((self.edges[:-1] < 0) & (self.edges[1:] > 0))) * self.unit
+    def single(self) -> Bools:
+        """Which bins hold one amount only."""
+        return self.widths <= 1.5 * (self.unit or 0)
+
+    def holding(self, amounts: Floats) -> Ints:
+        """Each amount's bin; the nearest for one outside them all."""
+        first = np.searchsorted(self.edges, amounts)
+        on_edge = self.edges.take(first, mode="clip") == amounts
+        return (first - ~on_edge).clip(0, self.size - 1)
+
+    def position(self, amounts: Floats) -> Floats:
+        """How many bins lie at or below each amount, with the part of the bin that it cuts."""
+        if self.unit is not None:
+            amounts = (np.floor(amounts / self.unit) + 0.5) * self.unit
+        return np.interp(amounts, self.edges, np.arange(self.size + 1.0))
+
+    def moved(self, masses: Floats, other: "Bins") -> Floats:
+        """The masses that the same distribution has in other bins."""
+        ends = np.where(np.append(other.widths == 0, False), np.nextafter(other.edges, -np.inf), other.edges)
+        below = np.interp(ends, self.edges, np.append(0, np.cumsum(masses)))
+        below[0], below[-1] = 0, masses.sum()
+        return np.maximum(np.diff(below), 0)
+
+    def answers_below(self, pairs: Pairs, z: Floats) -> Floats:
+        """The chance (z, bin) that a person draws one of the pairs and answers at most z."""
+        position = self.position((z[:, None] - pairs.plus) / pairs.times)
+        whole, signed = position.astype(np.intp), np.sign(pairs.times) * pairs.chances
+        part, width = (position - whole) * signed, self.size + 2
+        places = (whole + width * np.arange(len(z))[:, None]).ravel()
+        ends = sum_by(places, (signed - part).ravel(), len(z) * width) + sum_by(
+            places + 1, part.ravel(), len(z) * width
+        )
+        beyond = np.cumsum(ends.reshape(len(z), width)[:, ::-1], axis=1)[:, -2:0:-1]
+        return beyond + pairs.chances[pairs.times < 0].sum()
 
 
-class Candidates(NamedTuple):
-    """Each way in which a pool's answer could have come about, and the pools' other chances."""
-
-    pool: Ints
-    component: Ints
-    amount: Floats
-    #: How the amount moves with the answer: 1/S, or 0 for the atom.
-    slope: Floats
-    #: The answer's probability by this way, given the component.
-    chance: Floats
-    #: By pool: the probability that the device forced this answer, whatever the amount.
-    forced: Floats
+def weighted_quantiles(values: Floats, weights: Floats, count: int) -> Floats:
+    """`count` + 1 points from the least of the sorted values to the greatest, with equal weight between them."""
+    running = np.cumsum(weights) - weights / 2
+    return np.interp(np.linspace(running[0], running[-1], count + 1), running, values)
 
 
-def candidates_of(arms: Sequence[Pools], amounts: Sequence[Floats], bins: Bins) -> Candidates:
-    """The candidates of every arm, whose pools are numbered one after the other."""
-    firsts = np.cumsum([0, *(len(arm.z) for arm in arms[:-1])])
-    parts = [_candidates(arm, own, bins, first) for arm, own, first in zip(arms, amounts, firsts, strict=True)]
-    return parts[0] if len(parts) == 1 else Candidates(*map(np.concatenate, zip(*parts, strict=True)))
+def even_steps(low: float, high: float, scale: float, count: int) -> Floats:
+    """Equal steps in asinh(y/scale): even near 0, and in proportion to the size beyond `scale`."""
+    steps = scale * np.sinh(np.linspace(np.arcsinh(low / scale), np.arcsinh(high / scale), count + 1))
+    steps[0], steps[-1] = low, high
+    return steps
 
 
-def _candidates(arm: Pools, amounts: Floats, bins: Bins, first: int) -> Candidates:
-    pairs, resolution = arm.channel.pairs, arm.resolution
-    steps = amounts / (bins.unit or 1)
-    allowed = amounts != 0 if bins.unit is None else (np.abs(steps - np.rint(steps)) < 1e-3) & (np.abs(steps) > 0.5)
-    pool, pair = np.nonzero(allowed & (amounts > bins.edges[0]) & (amounts <= bins.edges[-1]))
-    amount = amounts[pool, pair]
-    component = np.searchsorted(bins.edges, amount)
-    # The stretch of amounts that this pair turns into this answer.
-    stretch = bins.unit or resolution / np.abs(pairs.times[pair])
-    chance = pairs.chances[pair] * stretch / bins.widths[component - 1]
-    at_zero = chance_of(arm.channel.at_zero, arm.z, resolution)
-    zeros = np.flatnonzero(at_zero > 0)
-    return Candidates(
-        np.append(pool, zeros) + first,
-        np.pad(component, (0, len(zeros))),
-        np.pad(amount, (0, len(zeros))),
-        np.pad(1 / pairs.times[pair], (0, len(zeros))),
-        np.append(chance, at_zero[zeros]),
-        chance_of(arm.channel.forced, arm.z, resolution),
-    )
+def typical_size(values: Floats, weights: Floats) -> float:
+    """The weighted median of the values' sizes, zeros apart."""
+    sizes, weights = np.abs(values[values != 0]), weights[values != 0]
+    if len(sizes) == 0:
+        return 1.0
+    order = np.argsort(sizes)
+    running = np.cumsum(weights[order])
+    return float(sizes[order[np.searchsorted(running, running[-1] * (0.5 - 1e-9))]])
+
+
+def every_multiple(quantiles: Floats, unit: float | None, most: float) -> Floats:
+    """The multiples of `unit` between all but the outermost quantiles, unless there are more than `most`."""
+    low, high = quantiles[1], quantiles[-2]
+    if unit is None or (high - low) / unit > most:
+        return np.zeros(0)
+    return np.arange(np.floor(low / unit) - 1, np.ceil(high / unit) + 1) * unit + unit / 4

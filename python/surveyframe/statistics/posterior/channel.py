@@ -3,93 +3,81 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from operator import attrgetter
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
-from surveyframe.devices.draws import ONE, ZERO, Draw, box
-from surveyframe.devices.linear import AmountDevice, Branch, Pairs
-from surveyframe.errors import SurveyError
-from surveyframe.numerics.arrays import Bools, Floats
+from surveyframe.devices.draws import ONE, box
+from surveyframe.devices.linear import Branch, Pairs
+from surveyframe.numerics.arrays import Floats
 
-#: A branch with more combinations of cards than this has its boxes replaced by quantiles.
+#: A branch with more combinations of cards than this is treated as continuous.
 _MOST_PAIRS = 2_048
-_QUANTILES = {1: 64, 2: 32}
-_ROUNDING = 1e-11
-
-
-def same(left: Floats, right: Floats) -> Bools:
-    """Equal but for floating-point rounding."""
-    return np.abs(left - right) <= _ROUNDING * np.abs(right)
-
-
-class Offsets(NamedTuple):
-    """A part of T's distribution: `draw` times each of `factors`, with these `chances`."""
-
-    draw: Draw
-    factors: Floats
-    chances: Floats
-
-    def chance(self, z: Floats, resolution: float) -> Floats:
-        """The probability of each answer, for answers recorded to this resolution."""
-        if self.draw.cards is None:
-            # A difference of the CDF stays finite where a density does not.
-            step, at = math.sqrt(self.draw.variance) / 100, z[:, None] / self.factors
-            density = (self.draw.cdf(at + step) - self.draw.cdf(at - step)) / (2 * step)
-            return np.einsum("zf,f->z", density, self.chances / np.abs(self.factors)) * resolution
-        at = z[:, None] / self.factors
-        slack = _ROUNDING * np.abs(at)
-        on_card = self.draw.cdf(at + slack) - self.draw.cdf(np.nextafter(at - slack, -np.inf))
-        return np.einsum("zf,f->z", on_card, self.chances)
-
-    def cards(self) -> Floats:
-        return np.zeros(0) if self.draw.cards is None else np.outer(self.factors, self.draw.cards).ravel()
+#: Fibonacci numbers: the points that stand for a branch with one random number, with two, and in a first guess.
+_POINTS = {1: 610, 2: 1_597}
+_FEW_POINTS = 34
+_GOLDEN = (math.sqrt(5) - 1) / 2
+#: The relative error that arithmetic may leave in an answer.
+ROUNDING = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
 class Channel:
-    #: Those with S other than 0, each of which turns an answer into one candidate amount.
-    pairs: Pairs
-    #: Whether `pairs` are the cards themselves, with no quantiles standing in.
-    exact: bool
-    #: T where S is not 0: the answers of an amount of 0.
-    at_zero: Sequence[Offsets]
-    #: T where S is 0: the answers that say nothing of the amount.
-    forced: Sequence[Offsets]
+    #: The branches where S is not 0: those whose cards can all be listed, and the others.
+    listed: Sequence[Branch]
+    blurred: Sequence[Branch]
+    #: The branches where S is 0, whose answers say nothing of the amount.
+    forced: Sequence[Branch]
 
-    def cards(self) -> Floats:
-        """The answers that have a positive probability even if the amounts are continuous."""
-        return np.unique(np.concatenate([part.cards() for part in (*self.at_zero, *self.forced)]))
+    @classmethod
+    def of(cls, branches: Sequence[Branch]) -> "Channel":
+        informative, forced = _by_multiplier(branches)
+        listed = [branch for branch in informative if branch.size <= _MOST_PAIRS]
+        return cls(listed, [branch for branch in informative if branch.size > _MOST_PAIRS], forced)
 
-    def candidates(self, z: Floats) -> Floats:
-        """The amount that would give each answer (row) with each pair (column)."""
-        amounts = (z[:, None] - self.pairs.plus) / self.pairs.times
-        amounts[same(z[:, None], self.pairs.plus)] = 0
-        return amounts
+    @cached_property
+    def cards(self) -> Pairs:
+        """The listed pairs (S, T). Through these, people with one amount give tied answers."""
+        return _joined([branch.pairs() for branch in self.listed])
+
+    @cached_property
+    def blur(self) -> Pairs:
+        """Pairs that stand for the other branches."""
+        varying = [sum(draw.size > 1 for draw in branch.draws) for branch in self.blurred]
+        return _joined([_lattice(branch, _POINTS[count]) for branch, count in zip(self.blurred, varying, strict=True)])
+
+    @cached_property
+    def typical(self) -> Pairs:
+        """The cards and a few pairs of the blur, none far out in a tail."""
+        return _joined([self.cards, *(_lattice(branch, _FEW_POINTS, tails=False) for branch in self.blurred)])
+
+    @cached_property
+    def at_zero(self) -> Pairs:
+        """The pairs through which amounts of 0 give tied answers, as they do if only S is continuous."""
+        scaled = [replace(branch, times=ONE) for branch in self.blurred if branch.shift.is_zero]
+        return _joined([self.cards, *(branch.pairs() for branch in scaled if branch.size <= _MOST_PAIRS)])
+
+    @cached_property
+    def marked_answers(self) -> Floats:
+        """The answers that have a positive probability even if the amounts other than 0 are continuous."""
+        forced = [branch.plus.points()[0] for branch in self.forced if branch.size <= _MOST_PAIRS]
+        return np.unique(np.concatenate([self.at_zero.plus, *forced]))
+
+    def forced_below(self, z: Floats) -> Floats:
+        """The chance of a forced answer at or below each z."""
+        return sum((branch.chance * branch.plus.cdf(z) for branch in self.forced), np.zeros(len(z)))
 
 
-def chance_of(parts: Sequence[Offsets], z: Floats, resolution: float) -> Floats:
-    return sum((part.chance(z, resolution) for part in parts), np.zeros(len(z)))
+def candidates(pairs: Pairs, z: Floats) -> Floats:
+    """The amount that would give each answer (row) with each pair (column)."""
+    rest = z[:, None] - pairs.plus
+    rest[np.abs(rest) <= ROUNDING * np.abs(pairs.plus)] = 0
+    return rest / pairs.times
 
 
-def channel_of(device: AmountDevice) -> Channel:
-    if not all(draw.known for branch in device.branches for draw in branch.draws):
-        raise SurveyError(
-            f"{device!r} is known only by its moments, which do not determine the hidden distribution. "
-            "Give its cards or scipy distributions, or use rr_mean and rr_var."
-        )
-    informative, forced = _by_multiplier(device.branches)
-    coarse = [_coarsened(branch) for branch in informative]
-    pairs = Pairs.joined([branch.pairs() for branch in coarse])
-    exact = all(left is right for left, right in zip(coarse, informative, strict=True))
-    usable = pairs.times != 0
-    return Channel(
-        Pairs(*(column[usable] for column in pairs)),
-        exact,
-        [part for branch in informative for part in _offsets(branch)],
-        [Offsets(branch.plus, np.ones(1), np.array([branch.chance])) for branch in forced],
-    )
+def _joined(parts: Sequence[Pairs]) -> Pairs:
+    pairs = Pairs.joined([Pairs(*np.zeros((3, 0))), *parts])
+    return Pairs(*(column[pairs.times != 0] for column in pairs))
 
 
 def _by_multiplier(branches: Sequence[Branch]) -> tuple[list[Branch], list[Branch]]:
@@ -101,31 +89,25 @@ def _by_multiplier(branches: Sequence[Branch]) -> tuple[list[Branch], list[Branc
             informative.append(branch)
             continue
         blank = float(chances[cards == 0].sum())
-        forced.append(replace(branch, chance=branch.chance * blank))
+        forced.append(Branch(branch.chance * blank, box(np.zeros(1)), branch.plus))
         if cards.any():
             others = box(cards[cards != 0], chances[cards != 0])
             informative.append(replace(branch, chance=branch.chance * (1 - blank), times=others))
     return informative, forced
 
 
-def _coarsened(branch: Branch) -> Branch:
-    """The branch with few enough cards; itself if it has."""
-    if branch.size <= _MOST_PAIRS:
-        return branch
-    count = _QUANTILES[sum(draw.size > 1 for draw in branch.draws)]
-    # Without T's far tails, one unlucky draw would look like proof of a negative amount.
-    plus, shift = (draw.as_cards(count, tails=3) for draw in (branch.plus, branch.shift))
-    return Branch(branch.chance, branch.times.as_cards(count), plus, shift)
+def _lattice(branch: Branch, count: int, tails: bool = True) -> Pairs:
+    """Quantiles paired by a Fibonacci lattice, so that each random number still takes `count` values.
 
-
-def _offsets(branch: Branch) -> list[Offsets]:
-    """No device has both a shift and a number added, so T is one random number or a product of two."""
-    fewer, more = (
-        (ONE, branch.plus) if branch.shift.is_zero else sorted((branch.times, branch.shift), key=attrgetter("size"))
-    )
-    factors, chances = fewer.as_cards(_QUANTILES[1]).points()
-    chances, zero = branch.chance * chances, factors == 0
-    return [
-        Offsets(more, factors[~zero], chances[~zero]),
-        *([Offsets(ZERO, np.ones(1), chances[zero])] if zero.any() else []),
-    ]
+    With `tails` they crowd towards the ends, or one unlucky draw would look like proof of a negative amount.
+    """
+    ranks, chances, values = np.arange(count), np.ones(count), []
+    for draw in branch.draws:
+        shares = (ranks + 0.5) / count
+        if tails and draw.size > 1:
+            shares, chances = shares**2 * (3 - 2 * shares), chances * shares * (1 - shares)
+        values.append(draw.quantiles(shares))
+        if draw.size > 1:
+            ranks = ranks * round(count * _GOLDEN) % count
+    times, plus, shift = values
+    return Pairs(times, times * shift + plus, branch.chance * chances / chances.sum())

@@ -6,23 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from surveyframe.devices import Device, Misclassification, TwoBox
-from surveyframe.devices.linear import AmountDevice
-from surveyframe.devices.split import SplitSample
-from surveyframe.devices.trait import TraitDevice
-from surveyframe.errors import SurveyError
-from surveyframe.formula.columns import numbers
+from surveyframe.devices import Device
+from surveyframe.formula.columns import as_decimals, numbers
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.groups import members, sum_by
-from surveyframe.statistics.posterior.amounts import Arm, fit_posterior
 from surveyframe.statistics.posterior.base import HiddenDistribution
-from surveyframe.statistics.posterior.bayes import Posterior
-from surveyframe.statistics.posterior.channel import Channel, channel_of
-from surveyframe.statistics.posterior.pools import most_candidates
+from surveyframe.statistics.posterior.bayes import posterior_means
+from surveyframe.statistics.posterior.channel import Channel
+from surveyframe.statistics.posterior.deconvolution import Deconvolution
+from surveyframe.statistics.posterior.prior import Prior, fit_prior
 from surveyframe.statistics.posterior.states import state_posteriors
+from surveyframe.statistics.posterior.tally import Arm
 from surveyframe.statistics.posterior.unbiased import Unbiased, answer_rates, tells_truth_or_card
-
-_Arms = Sequence[tuple[Device, Ints, Sequence[pl.Series]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +36,6 @@ class Amounts:
     def needs_prior(self) -> bool:
         return not all(map(tells_truth_or_card, self.channels))
 
-    def candidates(self, domain_sizes: Floats) -> float:
-        """About how many candidate amounts the fits in domains of these sizes hold together."""
-        return max(float(most_candidates(channel, domain_sizes).sum()) for channel in self.channels)
-
     def answer_rates(self, at: Floats) -> Floats:
         """The chances (2, threshold) that a row counts towards the CDF, with an amount above it and not."""
         if self.needs_prior:
@@ -53,17 +44,27 @@ class Amounts:
         return np.average(rates, axis=0, weights=sum_by(self.arms, None, len(rates)) + 1e-9)
 
     def means(self, rows: Ints, weights: Floats) -> Floats:
-        return self._posterior(rows, weights).means()
+        prior, means = self._prior(rows, weights), np.empty(len(rows))
+        for tally, own in zip(prior.tallies, posterior_means(prior), strict=True):
+            means[tally.arm.rows] = own[tally.arm.codes]
+        # An answer too far out for the prior to explain keeps its unbiased value.
+        return np.where(np.isnan(means), self.r[rows], means)
 
     def distribution(self, rows: Ints, weights: Floats) -> HiddenDistribution:
-        if self.needs_prior:
-            return self._posterior(rows, weights)
-        return Unbiased(self.channels, self.arms[rows], self.z[rows], weights)
+        if not self.needs_prior:
+            return Unbiased(self.channels, self.arms[rows], self.z[rows], weights)
+        prior, classes, first = self._prior(rows, weights), np.empty(len(rows), dtype=np.intp), 0
+        for tally in prior.tallies:
+            classes[tally.arm.rows] = (first + tally.classes)[tally.arm.codes]
+            first += tally.size
+        return Deconvolution(prior, classes, weights / weights.sum())
 
-    def _posterior(self, rows: Ints, weights: Floats) -> Posterior:
+    def _prior(self, rows: Ints, weights: Floats) -> Prior:
+        shares, z = _positive(weights), self.z[rows]
         arms = zip(self.channels, members(self.arms[rows], len(self.channels)), strict=True)
-        used = [Arm(channel, own, self.z[rows[own]], self.r[rows[own]]) for channel, own in arms if len(own)]
-        return fit_posterior(used, weights)
+        used = [Arm.of(channel, own, z[own], shares[own]) for channel, own in arms if len(own)]
+        # Rounded, so that the weights' scale and order cannot change a count of bins.
+        return fit_prior(used, round(1 / np.sum(shares**2), 6))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,45 +84,38 @@ class States:
 
     def means(self, rows: Ints, weights: Floats) -> Floats:
         codes = self.codes[rows]
-        # A likelihood cannot take the negative weights that calibration may leave.
-        totals = sum_by(codes, np.maximum(weights, 1e-12 * weights.max()), self.chances.shape[1])
+        totals = sum_by(codes, _positive(weights), self.chances.shape[1])
         return np.dot(self.values, state_posteriors(self.chances, totals)).take(codes, axis=1)
 
 
 def read_question(device: Device, columns: Sequence[pl.Series]) -> Amounts | States:
-    columns = [_as_typed(column) for column in columns]
-    r, size = device.unbias(columns)[0], len(columns[0])
-    arms: _Arms = (
-        list(device.arms(columns)) if isinstance(device, SplitSample) else [(device, np.arange(size), columns)]
-    )
-    if device.hides_trait or device.levels:
-        return _read_states(arms, size)
-    codes, channels, z = np.zeros(size, dtype=np.intp), [], numbers(columns[0])
-    for position, (own, rows, _) in enumerate(arms):
-        if not isinstance(own, AmountDevice):
-            raise SurveyError(
-                f"The hidden distribution needs devices for amounts in every arm, and {own!r} is not one."
-            )
-        codes[rows] = position
-        channels.append(channel_of(own))
-    return Amounts(channels, codes, z, r)
+    return read_states(device, columns) if device.hides_trait or device.levels else read_amounts(device, columns)
 
 
-def _as_typed(column: pl.Series) -> pl.Series:
-    """A Float32 answer of 100.1 must still equal the card 100.1."""
-    return column.cast(pl.String).cast(pl.Float64) if isinstance(column.dtype, pl.Float32) else column
+def read_amounts(device: Device, columns: Sequence[pl.Series]) -> Amounts:
+    columns = [as_decimals(column) for column in columns]  # a Float32 100.1 must still equal the card 100.1
+    arms, channels = np.zeros(len(columns[0]), dtype=np.intp), []
+    for position, (own, rows, _) in enumerate(device.arms(columns)):
+        arms[rows] = position
+        channels.append(Channel.of(own.instructions()))
+    r = device.unbias(columns)[0]
+    return Amounts(channels, arms, numbers(columns[0]), r)
 
 
-def _read_states(arms: _Arms, size: int) -> States:
-    """With `TwoBox` a hidden state is a pair: the trait and the innocuous trait."""
-    paired = any(isinstance(device, TwoBox) for device, _, _ in arms)
-    codes, tables, first = np.full(size, -1), [], 0
-    for device, rows, columns in arms:
-        assert isinstance(device, (TraitDevice, TwoBox, Misclassification))
-        table, own = device.chances, device.codes(columns)
-        tables.append(np.repeat(table, 2, axis=0) if paired and not isinstance(device, TwoBox) else table)
-        codes[rows] = np.where(own < table.shape[1], first + own, -1)
+def read_states(device: Device, columns: Sequence[pl.Series]) -> States:
+    """A trait may have several hidden states, as with `TwoBox`'s innocuous trait. The second half have the trait."""
+    codes, tables, first = np.full(len(columns[0]), -1), [], 0
+    for own, rows, answers in device.arms(columns):
+        table, found = own.answer_table(answers)
+        codes[rows] = np.where(found < table.shape[1], first + found, -1)
+        tables.append(table)
         first += table.shape[1]
-    chances = np.hstack(tables)
-    traits = np.repeat([[0.0, 1.0]], 2 if paired else 1, axis=1)
-    return States(chances, np.eye(len(chances)) if arms[0][0].levels else traits, codes)
+    states = max(map(len, tables))
+    chances = np.hstack([np.repeat(table, states // len(table), axis=0) for table in tables])
+    return States(chances, np.eye(states) if device.levels else np.repeat([[0.0, 1.0]], states // 2, axis=1), codes)
+
+
+def _positive(weights: Floats) -> Floats:
+    """Shares that sum to 1. A likelihood cannot take the negative weights that calibration may leave."""
+    positive = np.maximum(weights, 1e-12 * weights.max())
+    return positive / positive.sum()

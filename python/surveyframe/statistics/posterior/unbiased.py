@@ -6,20 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
+from surveyframe.devices.base import indicator_noise
 from surveyframe.numerics.arrays import Floats, Ints
-from surveyframe.numerics.groups import sum_by
-from surveyframe.statistics.posterior.base import SharesBelow
+from surveyframe.numerics.groups import members, sum_by
+from surveyframe.statistics.posterior.base import Curve, SharesBelow
 from surveyframe.statistics.posterior.channel import Channel
 
 
 def tells_truth_or_card(channel: Channel) -> bool:
-    return bool((channel.pairs.times == 1).all() and (channel.pairs.plus == 0).all())
+    return not channel.blurred and bool((channel.cards.times == 1).all() and (channel.cards.plus == 0).all())
 
 
 def answer_rates(channel: Channel, at: Floats) -> tuple[Floats, Floats]:
     """P(z <= t) for a person whose amount is above t, and for one whose amount is not."""
-    forced = sum((part.chances.sum() * part.draw.cdf(at) for part in channel.forced), np.zeros(len(at)))
-    return forced, forced + channel.pairs.chances.sum()
+    forced = channel.forced_below(at)
+    return forced, forced + channel.cards.chances.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +47,14 @@ class Unbiased:
         return SharesBelow(values, noise, np.zeros(len(at)))
 
     @cached_property
-    def curve(self) -> tuple[Floats, Floats]:
+    def curve(self) -> Curve:
         amounts, codes = np.unique(self.z, return_inverse=True)
-        shares = self.weights / self.weights.sum()
-        truthful = np.array([channel.pairs.chances.sum() for channel in self.channels])
-        shares /= truthful[self.arms]
-        cumulative = np.cumsum(sum_by(codes, shares, len(amounts)))
-        for channel, share in zip(self.channels, sum_by(self.arms, shares, len(truthful)), strict=True):
-            cumulative -= share * answer_rates(channel, amounts)[0]
-        return amounts, cumulative
+        weights = self.weights / self.weights.sum()
+        shares, noise = np.zeros((2, len(amounts)))
+        for channel, rows in zip(self.channels, members(self.arms, len(self.channels)), strict=True):
+            above, below = answer_rates(channel, amounts)
+            yes, no = (1 - above) / (below - above), -above / (below - above)
+            said, squares = (np.cumsum(sum_by(codes[rows], weights[rows] ** power, len(amounts))) for power in (1, 2))
+            shares += yes * said + no * (said[-1] - said)
+            noise += indicator_noise(yes) * squares + indicator_noise(no) * (squares[-1] - squares)
+        return Curve(amounts, shares, np.maximum(noise, 0))

@@ -1,0 +1,1 @@
+"""The distribution of a hidden amount, and posterior means."""
