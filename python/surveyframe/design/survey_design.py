@@ -20,6 +20,7 @@ from surveyframe.design.weighting.plans import Plan
 from surveyframe.design.weighting.second_phase import TwoPhase
 from surveyframe.errors import DesignError, SurveyError, check_choice, check_count, check_flag, check_method
 from surveyframe.formula.terms import Terms, columns_of, resolve
+from surveyframe.formula.unordered import with_enums
 from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Seed, generator
 from surveyframe.sources.frames import as_frame, collected, schema_frame
@@ -169,7 +170,7 @@ class SurveyDesign:
     @property
     def data(self) -> pl.DataFrame:
         """The rows in the domain. A lazy design reads them. With imputations, each one's rows with its number."""
-        return rows_by_imputation(self, lambda one: sample_of(one, None, fixed_order=True).data().clone())
+        return with_enums(rows_by_imputation(self, lambda one: sample_of(one, None, fixed_order=True).data().clone()))
 
     @property
     def columns(self) -> list[str]:
@@ -179,7 +180,7 @@ class SurveyDesign:
     @property
     def schema(self) -> pl.Schema:
         """The names and types of the columns. A lazy design reads no rows."""
-        return schema_of(self).schema
+        return with_enums(schema_of(self)).schema
 
     @property
     def weights(self) -> pl.Series:
@@ -448,7 +449,8 @@ class SurveyDesign:
         The new columns are `weight` (`final_weight` if that is taken) and `replicate_1`, `replicate_2` and so on.
         Replicates whose fpc varies by row add `sampling_fraction`.
         """
-        return rows_by_imputation(self, lambda one: export.with_weights(sample_of(one, None, fixed_order=True)))
+        frame = rows_by_imputation(self, lambda one: export.with_weights(sample_of(one, None, fixed_order=True)))
+        return with_enums(frame)
 
     @property
     def replicate_spec(self) -> dict[str, Any]:
