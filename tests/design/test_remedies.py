@@ -62,8 +62,24 @@ def halved(totals=None):
     return sf.calibrate(design(population=POPULATION).with_columns(pl.col("age") / 2), "~age", totals=totals)
 
 
+def imputed(rows, **options):
+    return design(NUMBERED, weights="w").with_imputations(rows, **options)
+
+
+def second_phase(subset, lonely_psu="fail", **options):
+    return design(NUMBERED, weights="w", lonely_psu=lonely_psu).two_phase(subset, **options)
+
+
+def raked(**options):
+    return sf.rake(design(weights="w"), "~edu + sex", **options)
+
+
+NUMBERED = DATA.with_row_index()
+STACKED = pl.concat(NUMBERED.select("index", pl.col("income") + copy, copy=copy) for copy in range(3))
+DISAGREEING = {"edu": TOTALS["edu"], "sex": {"f": 51, "m": 49}}
+CELLS = COUNTS.group_by("edu").agg(people=pl.sum("total"))
 MULTIPLIERS = REPLICATED.with_columns(pl.col(r"^w\d+$") / pl.col("w"))
-HOLES = REPLICATED.with_columns(w1="gap")
+HOLES = REPLICATED.with_columns(w1="gap", w2=pl.col("gap").fill_null(math.nan))
 PSUS = {"ids": "psu", "strata": "region"}
 #: Words of the message; the call that is refused, and the one that follows the advice.
 REMEDIES = {
@@ -107,7 +123,33 @@ REMEDIES = {
     "must start with ^ and end with $": mending(replicates, {"replicates": r"w\d+"}, replicates=r"^w\d+$"),
     "'^w[0-9]+$'": mending(replicates, {"replicates": "^w.*$"}, replicates="^w[0-9]+$"),
     "multipliers with combined=False": mending(replicates, {"data": MULTIPLIERS}, combined=False),
-    "fill_null(0) says so": mending(replicates, {"data": HOLES}, data=HOLES.fill_null(0)),
+    "fill_nan(0).fill_null(0) says so": mending(replicates, {"data": HOLES}, data=HOLES.fill_nan(0).fill_null(0)),
+    ".filter(pl.col('copy') != 0)": mending(
+        imputed,
+        {"rows": STACKED.with_columns(income=pl.when(pl.col("copy") > 0).then("income")), "index": "copy"},
+        rows=STACKED.filter(pl.col("copy") != 0),
+    ),
+    "numbers them with index=": mending(imputed, {"rows": STACKED}, index="copy"),
+    "name their key with on=": mending(imputed, {"rows": [NUMBERED.reverse()] * 2}, on="index"),
+    "Join several with &": mending(second_phase, {"subset": ["responded", "employed"]}, subset="~responded & employed"),
+    "lonely_psu='adjust'": (
+        lambda: sf.svy_total(second_phase("~index > 0", strata="~I(index < 2)"), "~income"),
+        lambda: second_phase("~index > 0", "adjust", strata="~I(index < 2)"),
+    ),
+    "Call two_phase() first": (
+        lambda: calibrated("~edu", "phase1"),
+        lambda: sf.calibrate(second_phase("responded"), "~edu", totals="phase1"),
+    ),
+    "given as shares=": mending(raked, {"totals": DISAGREEING}, totals=None, shares=DISAGREEING),
+    "Add each to the formula": mending(calibrated, {"formula": "~edu", "totals": TOTALS}, formula="~edu + sex + age"),
+    "such as (0.5, 2)": (
+        lambda: sf.calibrate(design(weights="w"), "~edu + sex + age", totals=TOTALS, method="logit"),
+        lambda: sf.calibrate(design(weights="w"), "~edu + sex + age", totals=TOTALS, method="logit", bounds=(0.5, 2)),
+    ),
+    "rename({'people': 'total'})": (
+        lambda: sf.post_stratify(design(DATA.gather_every(90), weights="w"), "~edu", totals=CELLS),
+        lambda: post_stratified(CELLS.rename({"people": "total"})),
+    ),
     "how='left'": mending(design().join, {"other": PEOPLE, "on": "person"}, how="left"),
     "another suffix=": mending(
         design().join, {"other": PEOPLE, "on": "person", "how": "left", "suffix": ""}, suffix="_2"

@@ -40,6 +40,9 @@ USES = {
     "a domain": lambda rows: svy_total(SurveyDesign(rows), "y", by=pl.lit(MASK.alias("mask"))),
     "weights": lambda rows: svy_total(SurveyDesign(rows, weights=pl.lit(VALUES)), "w"),
     "cells": lambda rows: svy_total(post_stratify(SurveyDesign(rows), pl.lit(MASK), totals={True: 9, False: 2}), "w"),
+    "imputations": lambda rows: svy_total(
+        SurveyDesign(rows, weights="w").with_imputations([VALUES.to_frame(), (VALUES + 1).to_frame()]), "copy"
+    ),
     "replicates": lambda rows: svy_total(
         SurveyDesign.from_replicates(rows, weights="w", replicates=MATRIX, method="fay", rho=0.5), "y"
     ),
