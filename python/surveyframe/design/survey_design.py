@@ -75,6 +75,7 @@ class SurveyDesign:
     _recipe: Recipe
     _population: Population
 
+    @public
     def __init__(
         self,
         data: Any,
@@ -96,6 +97,7 @@ class SurveyDesign:
         self._start(frame, schema, recipe, known)
 
     @classmethod
+    @public
     def from_replicates(
         cls,
         data: Any,
@@ -194,6 +196,7 @@ class SurveyDesign:
         df = sum(sample_of(one, ()).df for one in imputations_of(self)) / len(self._states)
         return int(df) if df.is_integer() else df
 
+    @public
     def filter(self, *predicates: Any, **constraints: Any) -> "SurveyDesign":
         """A subpopulation, whose variance still sees the whole design. R: `subset`.
 
@@ -273,12 +276,14 @@ class SurveyDesign:
         renamed = projection.renaming(mapping, schema_of(self), strict)
         return changed(self, renamed, self._population.renamed(renamed.origins))
 
+    @public
     def with_columns(self, *exprs: Any, **named_exprs: Any) -> "SurveyDesign":
         """Add or replace columns, as in polars. The design variables stay as they were. R: `update`."""
         listed = [operations.as_expression(expr) for expr in operations.flattened(exprs)]
         listed += [operations.as_expression(expr).alias(name) for name, expr in named_exprs.items()]
         return _with_columns(self, [listed] * len(self._states))
 
+    @public
     def join(self, other: Any, on: Terms, how: str = "inner", *, suffix: str = "_right") -> "SurveyDesign":
         """Add the columns of `other`. A join that would add or drop rows is refused.
 
@@ -408,6 +413,7 @@ class SurveyDesign:
         """
         return weighted(self, TwoPhase.of(schema_of(self), subset, ids, strata, probs))
 
+    @public
     def as_replicates(
         self,
         method: str = "auto",

@@ -76,15 +76,19 @@ class Means(Sums):
         return mean_of(view, term)
 
     def report(self, found: Estimates, options: Options) -> Table:
+        if not any(term.categorical or not term.is_column or self._is_condition(term) for term in self.terms):
+            return self.table(found, options, None)
         limits = t_limits(found, options.conf_level)
         found, limits = within_range(found, limits, options.conf_level, partial(self._shares, found))
         return self.table(found, options, limits)
 
     def _shares(self, found: Estimates) -> Bools:
         """The rows that are the share of a level or of a condition."""
-        empty = self.schema.clear()
-        names = [term.name for term in self.terms if term.categorical or term.series(empty).dtype == pl.Boolean]
+        names = [term.name for term in self.terms if term.categorical or self._is_condition(term)]
         return np.isin(found.keys.labels["term"].to_list(), names)[found.keys.label]
+
+    def _is_condition(self, term: Term) -> bool:
+        return isinstance(term.series(self.schema if term.is_column else self.schema.clear()).dtype, pl.Boolean)
 
 
 @dataclass(eq=False)

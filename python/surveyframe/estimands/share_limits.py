@@ -25,9 +25,8 @@ def within_range(
 ) -> tuple[Estimates, Limits]:
     """Korn and Graubard's limits where a share's own leave 0 to 1 or have no width. `shares` marks the shares."""
     (low, high), estimate = limits, found.estimate
-    odd = (estimate >= 0) & (estimate <= 1 + proportions.ROUNDING)
-    if np.count_nonzero(odd):
-        odd &= (low < 0) | (high > 1) | (found.std_error <= proportions.ROUNDING)
+    odd = (low < 0) | (high > 1) | (found.std_error <= proportions.ROUNDING)
+    odd &= (estimate >= 0) & (estimate <= 1 + proportions.ROUNDING)
     if np.count_nonzero(odd) and shares is not None:
         odd &= shares()
     if not np.count_nonzero(odd):

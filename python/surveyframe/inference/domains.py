@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -45,9 +46,12 @@ class Domains:
         """Each term's value in these domains (None: all)."""
         if self.overall_label is None:
             codes = self.codes if domains is None or not self.levels else self.codes[:, domains]
-            return [_gathered(levels, own) for levels, own in zip(self.levels, codes, strict=True)]
-        columns = [self._with_label(levels, own - OVERALL) for levels, own in zip(self.levels, self.codes, strict=True)]
-        return columns if domains is None else [column.gather(domains) for column in columns]
+            return [gathered(levels, own) for levels, own in zip(self.levels, codes, strict=True)]
+        return [column if domains is None else gathered(column, domains) for column in self._labelled]
+
+    @cached_property
+    def _labelled(self) -> list[pl.Series]:
+        return [self._with_label(levels, own - OVERALL) for levels, own in zip(self.levels, self.codes, strict=True)]
 
     def _with_label(self, levels: pl.Series, codes: Ints) -> pl.Series:
         names = pl.concat([pl.Series(levels.name, [self.overall_label]), level_names(levels)])
@@ -92,9 +96,13 @@ def distinct(codes: Ints) -> tuple[Ints, Ints]:
     return found, places
 
 
-def _gathered(levels: pl.Series, codes: Ints) -> pl.Series:
-    in_order = len(codes) == len(levels) and not np.count_nonzero(codes != np.arange(len(codes)))
-    return levels if in_order else levels[codes.astype(np.uint32)]
+def gathered(values: pl.Series, places: Ints) -> pl.Series:
+    """`values[places]`, by the ways that cost least in a small result."""
+    if len(values) == 1:
+        return values if len(places) == 1 else values.new_from_index(0, len(places))
+    if len(places) == len(values) and not np.count_nonzero(places != np.arange(len(places))):
+        return values
+    return values[pl.Series(places.astype(np.uint32))]
 
 
 #: Without `by=`, everyone is one domain.

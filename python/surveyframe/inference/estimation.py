@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -192,7 +193,10 @@ def _piece(
         extras["transformed_variance"] = raw.variance_of(quantity.transform, run)
     listed = len(estimate if quantity.order is None else quantity.order)
     width = listed // view.domains.size if view.domains.size else _label_count(quantity.labels)
-    keys = Keys(view.all_domains, view.places.repeat(width), {}, np.arange(listed) % max(width, 1))
+    if width == 1:
+        keys = Keys(view.all_domains, view.places, {}, np.zeros(listed, dtype=np.intp))
+    else:
+        keys = Keys(view.all_domains, view.places.repeat(width), {}, np.arange(listed) % max(width, 1))
     absent = Absent.ZERO_IN_DOMAIN if statistic.block else Absent.UNKNOWN if statistic.relative else Absent.ZERO
     df = df if options.df is None else np.full(len(df), float(options.df))
     found = Estimates(keys, estimate, variance, df, n, extras=extras, absent=absent)
@@ -262,7 +266,7 @@ def _assembled(pieces: Sequence[_Piece], covariance: Floats | None, blocks: Sequ
     if len(pieces) == 1:
         domain, label = keys[0].domain, keys[0].label
     else:
-        starts = np.cumsum([0, *(piece.width for piece in pieces)])
+        starts = accumulate((piece.width for piece in pieces), initial=0)
         domain = np.concatenate([own.domain for own in keys])
         label = np.concatenate([own.label + start for own, start in zip(keys, starts, strict=False)])
     found = stacked([piece.found for piece in pieces], Keys(keys[0].domains, domain, _label_table(pieces), label))

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from surveyframe.inference.domains import EVERYONE, Domains
+from surveyframe.inference.domains import EVERYONE, Domains, gathered
 from surveyframe.inference.notes import Notes
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 
@@ -58,15 +60,7 @@ class Keys:
         return self.domains.columns(self.domain)
 
     def label_columns(self) -> dict[str, pl.Series]:
-        length = len(self)
-        in_order = not np.count_nonzero(self.label != np.arange(length))
-        columns = {}
-        for name, values in self.labels.items():
-            if in_order and len(values) == length:
-                columns[name] = values
-            else:
-                columns[name] = values.new_from_index(0, length) if len(values) == 1 else values[self.label]
-        return columns
+        return {name: gathered(values, self.label) for name, values in self.labels.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +104,7 @@ class Estimates:
     def __len__(self) -> int:
         return len(self.estimate)
 
-    @property
+    @cached_property
     def std_error(self) -> Floats:
         return np.sqrt(np.where(self.variance >= 0, self.variance + 0 * self.estimate, np.nan))
 
@@ -148,19 +142,23 @@ class Estimates:
     def in_order(self) -> "Estimates":
         """Domain after domain, each with its rows in their present order."""
         domain = self.keys.domain
-        return self.take(np.argsort(domain, kind="stable")) if np.count_nonzero(domain[1:] < domain[:-1]) else self
+        mixed = self.keys.domains.size > 1 and np.count_nonzero(domain[1:] < domain[:-1])
+        return self.take(domain.argsort(kind="stable")) if mixed else self
 
 
 def stacked(parts: Sequence[Estimates], keys: Keys | None = None) -> Estimates:
     """The rows of several estimates on the same domains, one after another, without covariances."""
     keys = _stacked_keys([part.keys for part in parts]) if keys is None else keys
     if len(parts) == 1:
-        return replace(parts[0], keys=keys, covariance=None, within=None)
+        (one,) = parts
+        return Estimates(keys, one.estimate, one.variance, one.df, one.n, None, one.extras, one.notes, one.absent)
     lengths = [len(part) for part in parts]
-    ends = np.cumsum(lengths)
+    ends = list(accumulate(lengths))
     runs = [slice(end - length, end) for end, length in zip(ends, lengths, strict=True)]
     names = dict.fromkeys(name for part in parts for name in part.extras)
-    estimate, variance, df, n = np.hstack([(part.estimate, part.variance, part.df, part.n) for part in parts])
+    estimate, variance, df, n = np.concatenate(
+        [(part.estimate, part.variance, part.df, part.n) for part in parts], axis=1
+    )
     return Estimates(
         keys,
         estimate,
@@ -169,8 +167,14 @@ def stacked(parts: Sequence[Estimates], keys: Keys | None = None) -> Estimates:
         n,
         extras={name: _joined([part.extras.get(name) for part in parts], lengths) for name in names},
         notes=Notes.merged(zip((part.notes for part in parts), runs, strict=True), ends[-1]),
-        absent=np.concatenate([np.full(len(part), part.absent, dtype=np.intp) for part in parts]),
+        absent=_joined_absent(parts),
     )
+
+
+def _joined_absent(parts: Sequence[Estimates]) -> Ints | int:
+    if all(part.absent is parts[0].absent and isinstance(part.absent, int) for part in parts):
+        return parts[0].absent
+    return np.concatenate([np.full(len(part), part.absent, dtype=np.intp) for part in parts])
 
 
 def _stacked_keys(parts: Sequence[Keys]) -> Keys:

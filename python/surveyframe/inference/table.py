@@ -35,7 +35,8 @@ class Table:
             own += _covariance_columns(domains, self.keys.label_columns(), self.covariance)
         if self.notes is not None:
             own.append(self.notes.series(length))
-        return pl.DataFrame([*_named_apart([*domains, *self.user_columns], own), *own])
+        first, *others = *_named_apart([*domains, *self.user_columns], own), *own
+        return first.to_frame().hstack(others)
 
 
 def domain_names(result: pl.DataFrame) -> list[str]:

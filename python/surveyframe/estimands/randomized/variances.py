@@ -49,11 +49,11 @@ class HiddenVariances(Descriptive):
         low, high = t_limits(found, options.conf_level)
         if self.interval is not None:
             return estimate_table(found, options, (low, high))
-        # The standard error of a variance grows with it, so a sample that misses the long tail understates both. The
-        # upper limit is the variance that would lie as many of its own errors above the estimate.
+        # The standard error of a variance grows faster than it does, so a sample that misses the long tail understates
+        # both. The margin is stretched by the square of the factor by which it could be too small.
         scale = np.where(found.estimate > 0, found.estimate, found.estimate + found.extras["mean_noise"])
         rise = high - found.estimate
-        high = np.where(rise == 0, high, found.estimate + divide(rise, np.maximum(1 - divide(rise, scale), 0)))
+        high = np.where(rise == 0, high, found.estimate + divide(rise, np.maximum(1 - divide(rise, scale), 0) ** 2))
         high = np.where(high < 0, np.nan, high)
         found = found.noting(np.isnan(high) & ~np.isnan(low), "the answers set no upper limit on the variance")
         return estimate_table(found, options, (np.maximum(low, 0), high))
