@@ -29,6 +29,8 @@ nav:
       - reading.md
       - designs.md
       - estimates.md
+      - pipelines.md
+      - imputations.md
       - weighting.md
       - models.md
       - randomized-response.md
