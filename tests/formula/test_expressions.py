@@ -175,6 +175,15 @@ def test_integers_are_as_wide_as_their_values_need():
     assert values(design, pl.date(2020, 12, 1).dt.month() * 31) == [372, 372]
 
 
+def test_a_branch_may_be_invalid_in_the_rows_that_it_does_not_get():
+    frame, doubled = pl.DataFrame({"a": ["1", "none"]}), pl.when(a != "none").then(a.cast(int) * 2)
+    try:
+        frame.select(doubled)
+    except pl.exceptions.InvalidOperationError:
+        pytest.skip("this polars computes every branch for every row")
+    assert values(SurveyDesign(frame), doubled) == [2, NA]
+
+
 def test_a_selector_by_type_sees_the_stored_types():
     design = simple(a=pl.Series([100], dtype=pl.Int8), b=[100])
     assert design.with_columns(cs.by_dtype(pl.Int8).as_expr() * 2).data.row(0) == (200, 100)

@@ -62,6 +62,7 @@ def refusal(call, *arguments):
         ("~I(state == 1)", "'01' in quotes", "~I(state == '01')", [4]),
         ("~factor(state, 1:2)", "as.numeric(as.character(state))", "~factor(as.numeric(as.character(state)))", [4, 4]),
         ("~I(z == '01')", "Compare it with a number", "~I(z == 1)", [1]),
+        ("~I((z > 0) == 'yes')", "'FALSE', 'TRUE'", "~I((z > 0) == 'TRUE')", [3]),
         ("~I(g < 'b')", "%in%", "~I(g %in% 'a')", [4]),
         ("~I(g < 'b')", "factor(x, levels = c(...))", "~I(factor(g, levels = c('a', 'b')) < 'b')", [4]),
         ("~I(`school years` > 7)", "'0', '6', '12', 'refused'", "~I(`school years` > '6')", [4]),

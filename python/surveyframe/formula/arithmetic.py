@@ -38,6 +38,16 @@ def rounded(x: Floats, digits: int) -> Floats:
     if digits == 0:
         return np.rint(x)
     scale = 10.0 ** min(max(digits, -308), 308)
+    scaled = x * scale
+    result = np.rint(scaled)
+    # Only a near tie, or a number with too few digits to round, needs a closer look.
+    unclear = np.flatnonzero((np.abs(scaled - result) > 0.49) | (np.abs(result) > 1e12))
+    result /= scale
+    result[unclear] = _nearer_candidate(x[unclear], digits, scale)
+    return result
+
+
+def _nearer_candidate(x: Floats, digits: int, scale: float) -> Floats:
     steps = np.floor(x * scale)
     down, up = steps / scale, np.ceil(x * scale) / scale
     goes_down = (x - down < up - x) | ((x - down == up - x) & (steps % 2 == 0))

@@ -17,6 +17,7 @@ from surveyframe.numerics.groups import compact, cross, fits_table
 # Below this many rows a polars query costs more to start than it saves.
 _PARALLEL_ROWS = 50_000
 _FEW_LABELS = 200
+_SHORT_FLOATS = (pl.Float32, pl.Float16)
 #: Floats hold every integer below this.
 EXACT_INTEGERS = 2**53
 #: The variance of a variance takes fourth powers, which must not overflow.
@@ -29,6 +30,10 @@ def is_categorical(dtype: pl.DataType) -> bool:
 
 def is_number(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or isinstance(dtype, (pl.Boolean, pl.Null))
+
+
+def is_short_float(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, _SHORT_FLOATS)
 
 
 def numbers(column: pl.Series) -> Floats:
@@ -57,15 +62,15 @@ def _not_numbers(column: pl.Series) -> SurveyError:
 def at_precision(thresholds: Any, dtype: pl.DataType) -> Floats:
     """Thresholds as a column of this type would hold them, so that a Float32 0.3 is at 0.3 and not above it."""
     exact = np.asarray(thresholds, dtype=np.float64)
-    if not isinstance(dtype, pl.Float32):
+    if not is_short_float(dtype):
         return exact
     with np.errstate(over="ignore"):
-        return exact.astype(np.float32).astype(np.float64)
+        return exact.astype(np.float32 if dtype == pl.Float32 else np.float16).astype(np.float64)
 
 
 def as_decimals(column: pl.Series) -> pl.Series:
     """A Float32 column as the decimals that it prints as: 0.1, and not 0.10000000149. Any other stays as it is."""
-    if not isinstance(column.dtype, pl.Float32):
+    if not is_short_float(column.dtype):
         return column
     column, exact = column.alias(""), column.alias("").cast(pl.Float64)
     is_whole = column == column.floor()

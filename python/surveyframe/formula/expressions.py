@@ -11,6 +11,7 @@ import polars as pl
 from surveyframe.errors import FormulaError, listing
 from surveyframe.formula.levels import loosely
 from surveyframe.formula.safeguards import guarded
+from surveyframe.formula.trees import is_elementwise
 from surveyframe.numerics.arrays import Ints
 
 
@@ -92,9 +93,18 @@ def output_schema(frame: pl.DataFrame, expr: pl.Expr, *, exact: bool = False) ->
     """The columns that `evaluate` gives. Unless `exact`, numbers may have a narrower type here."""
     with explained(described(expr)), np.errstate(all="ignore"):  # polars tries a Python function on zeros
         # Such a function keeps the first type found for it, so it must meet only the widened columns.
-        if exact or not by_row([expr]):
+        if exact or _is_opaque(expr):
             expr, frame = guarded(expr, frame.clear())
         return frame.lazy().select(expr).collect_schema()
+
+
+def _is_opaque(expr: pl.Expr) -> bool:
+    """Whether polars cannot see into it without data, as with a selector or a Python function."""
+    try:
+        expr.meta.is_row_separable()
+    except pl.exceptions.PolarsError:
+        return True
+    return False
 
 
 def full_length(series: pl.Series, height: int) -> pl.Series:
@@ -107,7 +117,15 @@ def full_length(series: pl.Series, height: int) -> pl.Series:
 
 def by_row(exprs: Sequence[pl.Expr]) -> bool:
     """Whether the expressions can be computed a batch of rows at a time."""
-    try:
-        return all(expr.meta.is_row_separable() for expr in exprs)
-    except pl.exceptions.PolarsError:  # polars cannot say for a selector or a Python function
-        return False
+    return not any(_is_opaque(expr) or not expr.meta.is_row_separable() or _has_summary(expr) for expr in exprs)
+
+
+def _has_summary(expr: pl.Expr) -> bool:
+    """polars 2.0 calls `x - x.mean()` separable, though not the mean by itself."""
+    waiting = expr.meta.pop()
+    for part in waiting:
+        if not part.meta.is_literal() and not part.meta.is_column():
+            if not is_elementwise(part) and not part.meta.is_row_separable():
+                return True
+            waiting += part.meta.pop()
+    return False

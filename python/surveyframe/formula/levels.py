@@ -94,7 +94,10 @@ def loosely(name: str) -> str:
 
 def _check_spelled_alike(column: pl.Series, values: Sequence[Any], what: str) -> None:
     """Refuse "01" against 1. R would not match them, and whoever wrote the formula may expect it to."""
-    if column.dtype.is_numeric():
+    if isinstance(column.dtype, pl.Boolean):
+        if others := [value for value in values if isinstance(value, str) and value not in _TRUTHS]:
+            raise no_level(others, ["FALSE", "TRUE"], what)
+    elif column.dtype.is_numeric():
         for text in (value for value in values if isinstance(value, str)):
             number = read_numbers(pl.Series([text])).item()
             if number is None or not _spells(text, number):

@@ -21,6 +21,8 @@ _ON_INTEGERS = (Role.SUM, Role.PRODUCT, Role.POWER, Role.TOTAL)
 _ARITHMETIC = (*_ON_INTEGERS, Role.REAL, Role.SUMMARY)
 #: A NaN goes through these as a null would.
 _PASS_NAN = (Role.SUM, Role.PRODUCT, Role.POWER, Role.REAL, Role.CHOICE, Role.ASKS_ABOUT_NAN)
+#: Deeper than this in an expression, each type is found from those of the inputs.
+_SHALLOW = 4
 _NARROW = (pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32)
 
 
@@ -77,7 +79,7 @@ class _Rewriter:
             self._check_levels(part)
         casts = self._wider_types(part) if part.role in _ARITHMETIC else [None] * len(inputs)
         inputs = _cast(inputs, casts)
-        if part.build is not None and any(inner.inputs for inner in part.inputs):
+        if part.build is not None and part.depth > _SHALLOW:
             self.dtypes[part] = self._types_of(part.build(*_cast(map(self._stand_in, part.inputs), casts)))
         if part.role not in _PASS_NAN:
             inputs = [self._nan_as_null(inner, expr) for inner, expr in zip(part.inputs, inputs, strict=True)]
@@ -96,6 +98,8 @@ class _Rewriter:
         return self.dtypes[part]
 
     def _types_of(self, expr: pl.Expr) -> list[pl.DataType]:
+        if expr.meta.is_column():
+            return [self.frame.get_column(expr.meta.output_name()).dtype]
         try:
             return self.lazy.select(expr).collect_schema().dtypes()
         except pl.exceptions.PolarsError:
@@ -128,7 +132,11 @@ class _Rewriter:
         if part in self.bounds:
             return self.bounds[part]
         expr = self.done[part]
-        columns = [self.frame.get_column(expr.meta.output_name())] if expr.meta.is_column() else self.frame.select(expr)
+        try:
+            is_column = expr.meta.is_column()
+            columns = [self.frame.get_column(expr.meta.output_name())] if is_column else self.frame.select(expr)
+        except pl.exceptions.PolarsError:  # it may be valid only in the rows that a `when` gives it
+            return 0.0
         ends: list[tuple[Any, Any]] = [(column.min(), column.max()) for column in columns]
         return sum(max(-float(low or 0), float(high or 0)) for low, high in ends)
 

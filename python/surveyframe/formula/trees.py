@@ -80,6 +80,8 @@ class Part:
     #: Whether a test for NaN, or a comparison, takes its value with no other of the two in between.
     tested_for_nan: bool = False
     compared: bool = False
+    #: The number of nodes above it.
+    depth: int = 0
 
     def with_inputs(self, inputs: Sequence[pl.Expr]) -> pl.Expr | None:
         """The same operation on other inputs; None if polars does not allow it."""
@@ -95,9 +97,14 @@ def parts_of(expr: pl.Expr) -> list[Part]:
         part.role, part.build, inputs = _recognized(part.expr)
         compares, asks = part.role in (Role.EQUALITY, Role.ORDER), part.role is Role.ASKS_ABOUT_NAN
         tested, compared = asks or (part.tested_for_nan and not compares), compares or part.compared
-        part.inputs = [Part(inner, tested_for_nan=tested, compared=compared) for inner in inputs]
+        part.inputs = [Part(inner, tested_for_nan=tested, compared=compared, depth=part.depth + 1) for inner in inputs]
         parts += part.inputs
     return parts[::-1]
+
+
+def is_elementwise(expr: pl.Expr) -> bool:
+    """Whether the outermost operation is known to treat each row by itself."""
+    return _recognized(expr)[0] not in (Role.SUMMARY, Role.OTHER)
 
 
 def _recognized(expr: pl.Expr) -> tuple[Role, Builder | None, list[pl.Expr]]:
@@ -109,13 +116,14 @@ def _recognized(expr: pl.Expr) -> tuple[Role, Builder | None, list[pl.Expr]]:
 
 
 def _candidates(expr: pl.Expr, inputs: list[pl.Expr]) -> Iterator[tuple[Role, Builder, list[pl.Expr]]]:
+    if not inputs:
+        return
     if len(inputs) == 1 and (name := expr.meta.output_name(raise_if_undetermined=False)) is not None:
         yield Role.CHOICE, partial(_E.alias, name=name), inputs
     if len(inputs) == 3:  # fill_nan is a `when` that mentions its column three times
         yield Role.ASKS_ABOUT_NAN, _E.fill_nan, inputs[:2]
-    if inputs:
-        for role, build in _BY_INPUTS.get(len(inputs), []) + _ANY_INPUTS:
-            yield role, build, inputs
+    for role, build in _BY_INPUTS.get(len(inputs), []) + _ANY_INPUTS:
+        yield role, build, inputs
 
 
 def _spliced(expr: pl.Expr, old: Sequence[pl.Expr], new: Sequence[pl.Expr]) -> pl.Expr | None:

@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 
 from surveyframe.errors import FormulaError
 from surveyframe.formula import arithmetic, levels
-from surveyframe.formula.columns import EXACT_INTEGERS, as_decimals, at_precision, is_categorical, level_name, numbers
+from surveyframe.formula.columns import (
+    EXACT_INTEGERS,
+    as_decimals,
+    at_precision,
+    is_categorical,
+    is_short_float,
+    level_name,
+    numbers,
+)
 from surveyframe.formula.unordered import in_level_order
 from surveyframe.numerics.arrays import Floats
 
@@ -117,7 +125,7 @@ def constant_text(constant: Any) -> str:
 
 def thresholds(value: Value, listed: Any) -> tuple[Floats, Floats]:
     """The value's numbers, and those to compare it with, at the precision that it is stored in."""
-    if isinstance(value.dtype, pl.Float32) and not value.factor:
+    if is_short_float(value.dtype) and not value.factor:
         return numbers(value.series), at_precision(listed, value.dtype)
     return number(value), np.asarray(listed, dtype=np.float64)
 
@@ -145,7 +153,7 @@ def _compare(symbol: str, left: Value, right: Value, text: str) -> pl.Series | N
         if symbol not in ("==", "!="):
             return _COMPARISON[symbol](*_ranks(left, right, text))
         return _same_level(left, right) if symbol == "==" else ~_same_level(left, right)
-    if isinstance(right.dtype, pl.Float32):
+    if is_short_float(right.dtype):
         y, x = thresholds(right, number(left))
     else:
         x, y = thresholds(left, number(right))
