@@ -5,7 +5,6 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 import pytest
-from pytest import approx
 from scipy import stats
 
 import surveyframe as sf
@@ -47,9 +46,9 @@ def test_pairwise_is_each_later_domain_less_each_earlier():
 def test_adjustments():
     p_values = np.array([0.01, 0.04, np.nan, 0.03, 0.3])
     known = ~np.isnan(p_values)
-    assert adjusted(p_values, "holm")[known] == approx([0.04, 0.09, 0.09, 0.3])  # R: p.adjust
-    assert adjusted(p_values, "bonferroni")[known] == approx([0.04, 0.16, 0.12, 1])
-    assert adjusted(p_values, "bh")[known] == approx(stats.false_discovery_control(p_values[known]))
+    assert adjusted(p_values, "holm")[known] == pytest.approx([0.04, 0.09, 0.09, 0.3])  # R: p.adjust
+    assert adjusted(p_values, "bonferroni")[known] == pytest.approx([0.04, 0.16, 0.12, 1])
+    assert adjusted(p_values, "bh")[known] == pytest.approx(stats.false_discovery_control(p_values[known]))
 
 
 @pytest.mark.parametrize("replicates", [False, True])

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
-from pytest import approx
 
 import surveyframe as sf
 from surveys import DESIGNS, assert_same, clustered, households
@@ -67,14 +66,14 @@ def test_a_share_combines_with_a_mean():
     result = clustered().group_by("edu").agg(x=sf.prop() * sf.mean("income"))
     for edu, value, error in result.rows():
         want = sf.svy_mean(clustered(), pl.col("income") * (pl.col("edu") == edu))
-        assert (value, error) == approx(want.select("estimate", "std_error").row(0))
+        assert (value, error) == pytest.approx(want.select("estimate", "std_error").row(0))
 
 
 def test_a_median_covaries_positively_with_the_mean():
     """In normal data the mean is efficient, so the variance of the gap is the median's less the mean's."""
     design = sf.SurveyDesign(pl.DataFrame({"y": np.random.default_rng(0).normal(size=200_000)}))
     gap = design.agg(gap=sf.median("y") - sf.mean("y"), vartype="var")
-    assert gap["gap_var"].item() * 200_000 == approx(np.pi / 2 - 1, rel=0.15)
+    assert gap["gap_var"].item() * 200_000 == pytest.approx(np.pi / 2 - 1, rel=0.15)
 
 
 def test_noise_is_shared_between_aggregates_of_one_question():
@@ -84,7 +83,7 @@ def test_noise_is_shared_between_aggregates_of_one_question():
         mean=sf.mean("employed", device=DEVICE),
         size=sf.total("employed", device=DEVICE) / sf.mean("employed", device=DEVICE),
     )
-    assert result["share_se"].item() == approx(result["mean_se"].item())
+    assert result["share_se"].item() == pytest.approx(result["mean_se"].item())
     assert result["mean_se"].item() > 0
     assert result["size_se"].item() == 0
 
@@ -110,7 +109,7 @@ def test_what_cannot_be_estimated_is_null_with_its_reason():
     design = sf.SurveyDesign(pl.DataFrame({"g": list("aabb"), "y": [None, None, 3, 3], "x": [1, 2, 0, 0]}))
     aggregates = {"sd": sf.sd("y", na_rm=True), "r": sf.count() / sf.total("x")}
     result = design.group_by("g").agg(**aggregates, vartype=["se", "note"])
-    assert result.select("sd", "sd_se", "r").rows() == [(None, None, approx(2 / 3)), (0, 0, None)]
+    assert result.select("sd", "sd_se", "r").rows() == [(None, None, pytest.approx(2 / 3)), (0, 0, None)]
     assert "no rows" in result["sd_note"][0]
     assert "undefined" in result["r_note"][1]
     assert design.filter("~x > 9").group_by("g").agg(**aggregates, share=sf.prop()).height == 0

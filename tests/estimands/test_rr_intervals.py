@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from pytest import approx
 from scipy import stats
 
 import surveyframe as sf
@@ -34,7 +33,7 @@ def test_each_arm_has_the_interval_of_its_own_device():
 
 def test_an_open_question_has_wilson_s_interval():
     result = sf.rr_mean(sf.SurveyDesign(pl.DataFrame({"z": [0] * 96})), "z", device=sf.Direct(), df=np.inf)
-    assert result.select("conf_low", "conf_high").row(0) == approx(
+    assert result.select("conf_low", "conf_high").row(0) == pytest.approx(
         stats.binomtest(0, 96).proportion_ci(method="wilson")
     )
 

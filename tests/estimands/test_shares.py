@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from pytest import approx
 from scipy import stats
 
 import surveyframe as sf
@@ -24,7 +23,7 @@ def test_a_share_from_svy_mean_leaves_t_only_where_it_must(term):
     assert odd.any()
     assert_same(result.filter(odd), exact.filter(odd), LIMITS)
     usual = sf.svy_mean(design, "~I(age > 40)").row(0, named=True)
-    assert (usual["conf_low"], usual["conf_high"]) == approx(
+    assert (usual["conf_low"], usual["conf_high"]) == pytest.approx(
         stats.t.interval(0.95, usual["df"], usual["estimate"], usual["std_error"])
     )
 
@@ -35,21 +34,21 @@ def test_a_number_keeps_its_t_interval():
 
 def test_a_distribution_function_has_width_at_its_ends():
     result = sf.svy_cdf(sf.SurveyDesign(pl.DataFrame({"y": range(20)})), "y", at=[-1, 99])
-    assert result.select(LIMITS).rows() == [approx(clopper_pearson(yes, 20)) for yes in (0, 20)]
+    assert result.select(LIMITS).rows() == [pytest.approx(clopper_pearson(yes, 20)) for yes in (0, 20)]
 
 
 @pytest.mark.parametrize("method", ["logit", "wilson", "beta", "korn-graubard"])
 def test_with_no_variance_the_size_is_n(method):
     frame = pl.DataFrame({"psu": np.repeat([1, 2, 3, 4], 10), "y": np.tile([1] * 3 + [0] * 7, 4), "w": 0.7})
     result = sf.svy_prop(sf.SurveyDesign(frame, ids="psu", weights="w"), "y", method=method)
-    assert result.select(LIMITS).row(0) == approx(clopper_pearson(12, 40))
+    assert result.select(LIMITS).row(0) == pytest.approx(clopper_pearson(12, 40))
 
 
 def test_korn_graubard_at_0_needs_no_degrees_of_freedom():
     one_each = clustered().filter(psu=1)
     result = sf.svy_prop(one_each, "~I(age > 99)", method="korn-graubard")
     assert result["df"].item() == 0
-    assert result.select(LIMITS).row(0) == approx(clopper_pearson(0, result["n"].item()))
+    assert result.select(LIMITS).row(0) == pytest.approx(clopper_pearson(0, result["n"].item()))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +66,7 @@ def test_korn_graubard_at_0_needs_no_degrees_of_freedom():
 def test_nchs_standards(yes, n, df, verdict):
     design = sf.SurveyDesign(pl.DataFrame({"y": np.arange(n) < yes}))
     result = sf.svy_prop(design, "y", reliability="nchs", conf_level=0.5, df=df)
-    assert result.select("reliability", "n_effective").row(0) == (verdict, approx(n - 1 if yes else n))
+    assert result.select("reliability", "n_effective").row(0) == (verdict, pytest.approx(n - 1 if yes else n))
 
 
 @pytest.mark.parametrize("replicates", [False, True])
@@ -92,7 +91,7 @@ def test_results_stack_whether_or_not_they_have_notes():
 
 def test_the_design_effect_of_a_ratio_is_1_in_a_simple_random_sample():
     design = sf.SurveyDesign(households(), population=5000)
-    assert sf.svy_ratio(design, "~spend + hours", "income", deff=True, na_rm=True)["deff"][0] == approx(1)
+    assert sf.svy_ratio(design, "~spend + hours", "income", deff=True, na_rm=True)["deff"][0] == pytest.approx(1)
 
 
 @pytest.mark.parametrize("statistic", ["F", "Chisq", "Wald", "adjWald"])

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
-from pytest import approx
 from scipy import stats
 
 import surveyframe as sf
@@ -104,19 +103,24 @@ def test_what_is_not_imputed_has_the_plain_result(call):
 def test_weighting_on_an_imputed_column_is_done_in_each_imputation():
     design = sf.post_stratify(imputed(), "keen", totals={True: 4000, False: 2000})
     result = sf.svy_total(design, "keen")
-    assert result.select("estimate", "std_error").row(0) == approx((4000, 0), abs=1e-6)
+    assert result.select("estimate", "std_error").row(0) == pytest.approx((4000, 0), abs=1e-6)
 
 
 def test_what_some_imputations_lack():
     values = [["b", "b", "c", "c"], ["a", "b", "c", "c"], ["b", "b", "c", "d"]]
     design = sf.SurveyDesign(pl.DataFrame({"y": [3.0, 5, 7, 9]}))
     design = design.with_imputations([pl.DataFrame({"g": own}) for own in values])
-    shares = [("a", approx(1 / 12), 4), ("b", approx(5 / 12), 4), ("c", approx(5 / 12), 4), ("d", approx(1 / 12), 4)]
+    shares = [
+        ("a", pytest.approx(1 / 12), 4),
+        ("b", pytest.approx(5 / 12), 4),
+        ("c", pytest.approx(5 / 12), 4),
+        ("d", pytest.approx(1 / 12), 4),
+    ]
     assert sf.svy_mean(design, "g").select("level", "estimate", "n").rows() == shares
     assert design.group_by("g").agg(sf.prop())["prop"].to_list() == [share for _, share, _ in shares]
     totals = sf.svy_total(design, "y", by="g", overall=True, vcov=True)
-    assert totals["estimate"].to_list() == approx([24, 1, 7, 13, 3])
-    assert totals["vcov"].struct.unnest().to_numpy()[1:, 1:].sum() == approx(totals["std_error"][0] ** 2)
+    assert totals["estimate"].to_list() == pytest.approx([24, 1, 7, 13, 3])
+    assert totals["vcov"].struct.unnest().to_numpy()[1:, 1:].sum() == pytest.approx(totals["std_error"][0] ** 2)
     means = sf.svy_mean(design, "y", by="g")
     assert means["estimate"].is_null().to_list() == [True, False, False, True]
     assert "some imputations" in means["note"][0]
@@ -148,7 +152,7 @@ def test_d2():
     statistic = max(x.mean() / 2 - r * (COUNT + 1) / (COUNT - 1), 0) / (1 + r)
     df = 2 ** (-3 / COUNT) * (COUNT - 1) * (1 + 1 / r) ** 2
     got = sf.svy_chisq(imputed(), "~keen + edu", statistic="Chisq").select("statistic", "df_denom", "p_value").row(0)
-    assert got == approx((statistic, df, stats.f.sf(statistic, 2, df)))
+    assert got == pytest.approx((statistic, df, stats.f.sf(statistic, 2, df)))
 
 
 def test_proper_imputation_covers_and_tests_hold_their_size():
