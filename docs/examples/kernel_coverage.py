@@ -1,21 +1,22 @@
 """Measure the coverage and error of kernel totals and curves: the tables of docs/kernel-totals.md.
 
-Usage: python docs/examples/kernel_coverage.py [--reps 1000] [--only TEXT]
+Usage: python docs/examples/kernel_coverage.py [--reps 300] [--only TEXT]
 """
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import partial
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from surveyframe import DeviceI, calibrate, datasets, draw, np_curve, np_total, rr_total, simulate, svy_total
+from surveyframe import DeviceI, SurveyDesign, datasets, draw, np_curve, np_total, rr_transform
 
 SIZE, SAMPLE = 2000, 200
 DEVICE = DeviceI(a=[0.8, 1, 1.2], b=[-0.5, 0, 0.5])
-MODELS = ("linear", "quadratic", "exponential", "jump", "sine")
+MODELS = ("linear", "jump", "sine")
 VARIANTS = {
     "defaults": {},
     "boost=2": {"boost": 2},
@@ -23,19 +24,15 @@ VARIANTS = {
     "epanechnikov": {"kernel": "epanechnikov"},
     "degree=1": {"degree": 1},
     "two auxiliaries": {"formula": "y ~ x + other"},
-    "by=": {"by": "~half"},
+    "by=": {"by": "half"},
 }
 
 
 class Scenario(NamedTuple):
     population: pl.DataFrame
-    sampler: Callable = partial(draw, n=SAMPLE)
+    #: The keywords of `draw`.
+    drawing: Mapping = MappingProxyType({})
     device: DeviceI | None = None
-
-
-def scrambled(population, seed):
-    design = draw(population, SAMPLE, seed=seed)
-    return design.with_columns(y=DEVICE.scramble(design.data["y"], seed=seed))
 
 
 def scenarios():
@@ -47,57 +44,72 @@ def scenarios():
     # Clusters of 10 whose members are alike both in x and in their errors.
     cluster = (sine["x"] + rng.normal(0, 0.1, SIZE)).rank("ordinal").cast(pl.Int64).to_numpy() // 10 % (SIZE // 10)
     clustered = sine.with_columns(cluster=cluster, y=sine["y"] + rng.normal(0, 0.3, SIZE // 10)[cluster])
-    proportional = partial(draw, n=SAMPLE, method="hartley-rao")
+    # As with towns: y is in proportion to x, and the 10 largest have 1.5 times the others' rate.
+    cities = pl.DataFrame(
+        {"x": size, "y": size * rng.lognormal(0, 0.2, SIZE) * np.where(size < np.sort(size)[-10], 1, 1.5)}
+    )
+    by_size = {"method": "hartley-rao", "size": "~x"}
     found |= {
         "sine, sd 0.2": Scenario(sine),
         "lognormal x": Scenario(skewed),
-        "lognormal x, PPS": Scenario(skewed, partial(proportional, size="~x")),
-        "sine, PPS": Scenario(sine, partial(proportional, size="~I(x + 0.1)")),
-        "sine, 30 clusters": Scenario(clustered, partial(draw, n=30, cluster="~cluster")),
-        "sine, Device I": Scenario(sine, scrambled, DEVICE),
+        "lognormal x, PPS": Scenario(skewed, by_size),
+        "cities differ": Scenario(cities),
+        "cities differ, PPS": Scenario(cities, by_size),
+        "sine, PPS": Scenario(sine, by_size | {"size": "~I(x + 0.1)"}),
+        "sine, 30 clusters": Scenario(clustered, {"n": 30, "cluster": "~cluster"}),
+        "sine, Device I": Scenario(sine, device=DEVICE),
     }
     extras = {"other": rng.random(SIZE), "half": rng.integers(0, 2, SIZE)}
     return {name: each._replace(population=each.population.with_columns(**extras)) for name, each in found.items()}
 
 
-def first_row(design, device, formula="y ~ x", **options):
-    return np_total(design, formula, device=device, **options).head(1)
+def copies(population, reps):
+    """All the samples are drawn and estimated at once: each copy of the population is a stratum and a domain."""
+    return pl.DataFrame({"copy": np.arange(reps)}).join(population, how="cross")
 
 
-def regression(design, device, formula="y ~ x", by=None, **_):
-    """The linear regression estimator with the same auxiliaries; with `by`, a line in each half."""
-    terms = "~x + half + I(x * half)" if by else formula.removeprefix("y ")
-    total = svy_total if device is None else partial(rr_total, device=device)
-    return total(calibrate(design, terms), "~y", by=by).head(1)
+def regression(sample, population, columns):
+    """The linear regression estimator of the total of `value`."""
+    x, y, w = np.column_stack([np.ones(sample.height), sample.select(columns)]), sample["value"], sample["w"].to_numpy()
+    slopes = np.linalg.solve(x.T * w @ x, x.T * w @ y.to_numpy())
+    return slopes @ [population.height, *population.select(columns).sum().row(0)]
+
+
+def totals_cell(design, scenario, formula="y ~ x", by=None, **options):
+    result = np_total(design, formula, by=["copy", by] if by else "copy", device=scenario.device, **options)
+    value = design.data["y"] if scenario.device is None else rr_transform(design, "~y", device=scenario.device)["y_r"]
+    rows, population = design.data.with_columns(value=value, w=design.weights), scenario.population
+    if by:
+        result, rows, population = (frame.filter(pl.col(by) == 0) for frame in (result, rows, population))
+    columns, truth = formula.removeprefix("y ~ ").split(" + "), population["y"].sum()
+    rival = np.array([regression(sample, population, columns) for sample in rows.partition_by("copy")])
+    ours, theirs = (np.mean((estimates - truth) ** 2) for estimates in (result["estimate"].to_numpy(), rival))
+    covered = (result["conf_low"] <= truth) & (truth <= result["conf_high"])
+    return f"{100 * covered.sum() / len(covered):.1f}, {np.sqrt(ours / theirs):.2f}"
 
 
 def totals_row(scenario, reps):
-    population, sampler, device = scenario
-    estimators, truth, rival = {}, {}, {}
-    for name, options in VARIANTS.items():
-        rival[name] = f"regression {options.get('formula')} {options.get('by')}"
-        estimators[name] = partial(first_row, device=device, **options)
-        estimators[rival[name]] = partial(regression, device=device, **options)
-        domain = population.filter(half=0) if "by" in options else population
-        truth[name] = truth[rival[name]] = domain["y"].sum()
-    rows = simulate(population, sampler, estimators, truth=truth, reps=reps, seed=2)
-    assert (rows["reps"] == reps).all(), rows["note"].drop_nulls()[0]
-    rmse, coverage = (dict(rows.select("estimator", column).iter_rows()) for column in ("rmse", "coverage"))
-    return [f"{100 * coverage[name]:.1f}, {rmse[name] / rmse[rival[name]]:.2f}" for name in VARIANTS]
+    design = draw(copies(scenario.population, reps), **{"n": SAMPLE, **scenario.drawing}, strata="~copy", seed=2)
+    if scenario.device is not None:
+        design = design.with_columns(y=scenario.device.scramble(design.data["y"], seed=3))
+    return [totals_cell(design, scenario, **options) for options in VARIANTS.values()]
 
 
 def curve_row(model, sd, reps):
     """The worst point's coverage of the model's mean, with a new sample from the model each time."""
     exact = datasets.superpopulation(model, 1000, sd=0, seed=3).sort("x")[[20, 100, 250, 400, 500, 750, 900, 980]]
-    at = exact.with_columns(other=0.5, half=0)
-    rng, covered = np.random.default_rng(4), {name: [] for name in VARIANTS}
-    for _ in range(reps):
-        population = datasets.superpopulation(model, SIZE, sd=sd, seed=rng)
-        design = draw(population.with_columns(other=rng.random(SIZE), half=rng.integers(0, 2, SIZE)), SAMPLE, seed=rng)
-        for name, options in VARIANTS.items():
-            curve = np_curve(design, **{"formula": "y ~ x", **options}, at=at)
-            covered[name].append(((curve["conf_low"] <= at["y"]) & (at["y"] <= curve["conf_high"])).to_numpy())
-    return [f"{100 * np.mean(hits, axis=0).min():.0f}" for hits in covered.values()]
+    at, rng, rows = copies(exact.with_columns(other=0.5, half=0), reps), np.random.default_rng(4), SAMPLE * reps
+    sample = datasets.superpopulation(model, rows, sd=sd, seed=rng)
+    sample = sample.with_columns(other=rng.random(rows), half=rng.integers(0, 2, rows), copy=np.arange(rows) // SAMPLE)
+
+    def worst(formula="y ~ x", by=None, **options):
+        curve = np_curve(
+            SurveyDesign(sample, strata="~copy"), formula, at=at, by=["copy", by] if by else "copy", **options
+        )
+        covered = (curve["conf_low"] <= at["y"]) & (at["y"] <= curve["conf_high"])
+        return f"{100 * covered.to_numpy().reshape(reps, -1).mean(axis=0).min():.0f}"
+
+    return [worst(**options) for options in VARIANTS.values()]
 
 
 def print_table(corner, rows, only):
@@ -110,7 +122,7 @@ def print_table(corner, rows, only):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--reps", type=int, default=1000)
+    parser.add_argument("--reps", type=int, default=300)
     parser.add_argument("--only", default="", help="keep the rows whose table and name hold this text")
     arguments = parser.parse_args()
     reps, only = arguments.reps, arguments.only

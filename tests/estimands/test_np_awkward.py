@@ -165,6 +165,7 @@ SUPPLIED = SurveyDesign.from_replicates(REPLICATES.to_frame(), **REPLICATES.repl
         (DESIGN, "~x", {}, "two sides"),
         (DESIGN, "y ~ g", {}, "no numeric auxiliary"),
         (DESIGN, "g ~ x", {}, "categorical"),
+        (DESIGN, "y ~ scale(x)", {}, "other rows"),
         (DESIGN, "y ~ x + tied + psu + I(x^2)", {}, "limit is 3"),
         (DESIGN, "y ~ x", {"by": pl.col("x") > pl.col("x").median()}, "other rows"),
         (DESIGN, "y ~ x", {"bandwidth": 1e-320}, "bandwidths"),

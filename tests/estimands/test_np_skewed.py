@@ -9,6 +9,7 @@ import kernel_brute_force as brute
 from surveyframe import (
     EichhornHayre,
     SurveyDesign,
+    SurveyError,
     calibrate,
     draw,
     np_curve,
@@ -78,6 +79,18 @@ def test_calibration_does_not_bring_the_certain_units_back_into_the_line():
     assert design.data.filter(city).height == 1
     weight = np_weights(design, "y ~ x", bandwidth=1e9).filter(city)["weight"].item()
     assert weight == pytest.approx(design.weights.filter(design.data.select(city).to_series()).item(), abs=0.01)
+
+
+def test_negative_calibrated_weights():
+    population = towns()
+    design = calibrate(SurveyDesign(population.sort("x")[np.r_[0:400:20, 396:400]], population=population), "~x")
+    (x, y), d = design.data.select("x", "y").to_numpy().T, design.weights.to_numpy()
+    assert d.min() < 0
+    expected = brute.total(population.select("x").to_numpy(), x[:, None], y, d, 50, fit_weights=d**2)
+    assert np_total(design, "y ~ x", bandwidth=50)["estimate"].item() == pytest.approx(expected)
+    assert (np_curve(design, "y ~ x")["std_error"] > 0).all()
+    with pytest.raises(SurveyError, match="negative weights"):
+        np_total(design, "y ~ x", trend=False)
 
 
 def test_a_near_identity_is_not_padded():

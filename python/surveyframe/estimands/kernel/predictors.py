@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from surveyframe.errors import FormulaError, LimitError
+from surveyframe.errors import FormulaError, LimitError, listing
 from surveyframe.formula.syntax import Call, Constant, parse_expression
 from surveyframe.formula.terms import Term, Terms, resolve, two_sided
 from surveyframe.numerics.arrays import Floats
@@ -54,6 +54,11 @@ class Predictors:
         if not self.numeric:
             raise FormulaError(
                 f"{self.formula!r} has no numeric auxiliary to smooth over. For categories alone, use post_stratify."
+            )
+        if moving := [term.name for term in self.numeric if not term.by_row]:
+            raise FormulaError(
+                f"{listing(moving)} depends on other rows, so it would mean one thing in the sample and another in the "
+                "population frame. Use the plain column, or add this one to both."
             )
         if len(self.numeric) > _MOST_AUXILIARIES:
             raise LimitError(

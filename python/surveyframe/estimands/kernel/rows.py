@@ -69,7 +69,7 @@ def read_rows(
     present = _present(view, options)
     psu = _psus(view, clusters, named=kernel.cluster is not None)
     approach = _approach(view, kernel.approach, psu)
-    weights = _design_weights(view)[present] if approach == "assisted" else np.ones(np.count_nonzero(present))
+    weights = _design_weights(view, kernel)[present] if approach == "assisted" else np.ones(np.count_nonzero(present))
 
     cell, labels = np.zeros(len(weights), dtype=np.intp), list[pl.Series]()
     if predictors.splits:
@@ -160,10 +160,11 @@ def _sampling_fractions(view: View) -> Floats:
     return np.zeros(len(view.rows)) if rescaled else 1 / view.rows.weights
 
 
-def _design_weights(view: View) -> Floats:
+def _design_weights(view: View, kernel: KernelOptions) -> Floats:
     weights = view.rows.weights
-    if negative := np.count_nonzero(weights < 0):
+    if not kernel.trend and (negative := np.count_nonzero(weights < 0)):
         raise DesignError(
-            f"A kernel fit cannot use negative weights, and {negative} are. Calibrate with bounds= or method='raking'."
+            f"trend=False cannot use negative weights, and {negative} are. Leave it out, or calibrate with bounds= or "
+            "method='raking'."
         )
     return weights

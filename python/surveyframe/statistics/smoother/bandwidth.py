@@ -29,7 +29,7 @@ def choose_bandwidth(
     if not isinstance(asked, str):
         return np.repeat(asked[:, None], sample.domains, axis=1)
     if population is None:
-        deviation = _deviation(sample.x, sample.weights, sample.domain)
+        deviation = _deviation(sample.x, np.abs(sample.weights), sample.domain)
     else:
         deviation = _deviation(population, None, sample.domain)
     if asked == "rule":
@@ -70,7 +70,7 @@ def _rule(sample: Sample, settings: Settings) -> Floats:
 
 def robust_rule(sample: Sample, settings: Settings) -> Floats:
     """The rule on the sample's scale: the lesser of x's standard deviation and its quartiles' distance over 1.34."""
-    cells, deviation = sample.x, _deviation(sample.x, sample.weights, sample.domain)
+    cells, deviation = sample.x, _deviation(sample.x, np.abs(sample.weights), sample.domain)
     first, third = cells.starts[:-1] + cells.sizes // 4, cells.starts[1:] - 1 - cells.sizes // 4
     for axis, scale in enumerate(deviation):
         line = cells.along(axis).coords[0]
@@ -89,7 +89,7 @@ def _validated(sample: Sample, trend: Trend, settings: Settings, deviation: Floa
     """
     folds = sample.folds
     # A row that is lent to a pooled cell has no design weight there, and counts in its own.
-    weights = sample.weights if for_curve else sample.fit_weights * (sample.weights > 0)
+    weights = np.abs(sample.weights) if for_curve else sample.fit_weights * (sample.weights != 0)
     weights = weights / weights.max()
     units = sample.x.each(
         (sum_by(sample.domain, trend.y_unit, sample.domains) / np.bincount(sample.domain))[sample.domain]
