@@ -33,6 +33,7 @@ from .devices import (
 )
 from .errors import ConvergenceError, DesignError, FormulaError, LimitError, SurveyError
 from .estimands.pipeline.aggregate import Aggregate
+from .models.fit import GlmFit
 from .planning.sample_size import rr_sample_size
 from .planning.simulate import simulate
 from .report.charts import plot_curve, plot_estimates, plot_histogram, plot_weights
@@ -43,15 +44,13 @@ from .verbs.comparisons import svy_chisq, svy_ranktest, svy_ttest
 from .verbs.contrast import svy_contrast
 from .verbs.crosstab import svy_table
 from .verbs.distribution import svy_cdf, svy_quantile
-from .verbs.glm import fit_glm, svy_glm
-from .verbs.glm_fit import GlmFit
+from .verbs.glm import fit_glm, fit_ivreg, rr_glm, svy_glm, svy_ivreg
 from .verbs.hidden_distribution import rr_cdf, rr_posterior, rr_quantile
 from .verbs.kernel import np_curve, np_mean, np_total, np_weights
 from .verbs.means import svy_mean, svy_prop, svy_ratio, svy_total
 from .verbs.pipeline import GroupedDesign, count, mean, median, n, prop, quantile, sd, total, var
 from .verbs.randomized import rr_compare, rr_mean, rr_total, rr_transform, rr_var
 from .verbs.replicates import with_replicates
-from .verbs.rr_glm import rr_glm
 from .verbs.spread import svy_corr, svy_var
 from .verbs.weighting import adjust_nonresponse, calibrate, post_stratify, rake, standardize, trim_weights
 
@@ -100,6 +99,7 @@ __all__ = [
     "datasets",
     "draw",
     "fit_glm",
+    "fit_ivreg",
     "inclusion_probs",
     "joint_probs",
     "mean",
@@ -137,6 +137,7 @@ __all__ = [
     "svy_contrast",
     "svy_corr",
     "svy_glm",
+    "svy_ivreg",
     "svy_mean",
     "svy_prop",
     "svy_quantile",

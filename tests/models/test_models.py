@@ -46,7 +46,7 @@ def test_an_aliased_column_is_null_and_the_rest_is_fitted(kind):
     design = DESIGNS[kind](households()).with_columns(born=2020 - pl.col("age"))
     result = sf.svy_glm(design, "income ~ age + born + sex")
     assert result.filter(term="born").select("estimate", "note").row(0) == (None, "aliased with earlier terms")
-    assert_same(result.drop_nulls("estimate").drop("note"), sf.svy_glm(design, "income ~ age + sex"))
+    assert_same(result.drop_nulls("estimate"), sf.svy_glm(design, "income ~ age + sex"))
     new = pl.DataFrame({"age": [30, 30, None], "born": [1990, 1950, 1990], "sex": "f"})
     predicted = sf.fit_glm(design, "income ~ age + born + sex").predict(new)
     assert predicted["estimate"].is_null().to_list() == [False, True, True]

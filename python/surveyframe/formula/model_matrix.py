@@ -1,10 +1,10 @@
 """Model matrices, with R's treatment contrasts. They are stored (column, row)."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 import polars as pl
@@ -15,9 +15,12 @@ from surveyframe.formula.predictors import Coding, Values, Variable, missing_row
 from surveyframe.formula.syntax import Node
 from surveyframe.formula.terms import Term, of_node
 from surveyframe.numerics.arrays import Bools, Floats, Ints
+from surveyframe.numerics.matrix import Indicators, Matrix
 
 MAX_COLUMNS = 2_000
 MAX_ENTRIES = 1_000_000_000
+# From this many columns, a factor is quicker as codes than as columns of 0 and 1.
+_WIDE_TERM = 16
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,26 @@ class Model:
         codings = {node: variable.learn(data.values[node], complete) for node, variable in self.variables.items()}
         return Encoder(self.algebra, codings)
 
+    def learn_from(self, complete: ModelData, data: ModelData, rows: Ints | None) -> "Encoder":
+        """Levels come from the `complete` rows, and knots from these `rows` of `data`, complete or not."""
+        codings = {
+            node: variable.learn(
+                complete.values[node] if variable.basis is None else take(data.values[node], rows), None
+            )
+            for node, variable in self.variables.items()
+        }
+        return Encoder(self.algebra, codings)
+
+    def with_terms(self, terms: Iterable[tuple[Node, ...]], frame: pl.DataFrame) -> "Model":
+        """The same intercept and offsets, with other terms."""
+        distinct: dict[frozenset[Node], tuple[Node, ...]] = {}
+        for term in filter(None, terms):
+            distinct.setdefault(frozenset(term), term)
+        ordered = tuple(sorted(distinct.values(), key=len))
+        nodes = tuple(dict.fromkeys(node for term in ordered for node in term))
+        variables = {node: self.variables.get(node) or Variable.of(node, frame) for node in nodes}
+        return replace(self, algebra=replace(self.algebra, terms=ordered, variables=nodes), variables=variables)
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -124,16 +147,46 @@ class Encoder:
         raise FormulaError(f"{wanted!r} is not a term of the model. Write it as it stands in the model's formula.")
 
     def matrix(self, data: ModelData) -> Floats:
-        if len(self.names) * data.height > MAX_ENTRIES:
+        """Every column, dense."""
+        return self._dense(data, [False] * len(self.algebra.terms))
+
+    def compact(self, data: ModelData) -> Matrix:
+        """The matrix with its wide terms last, as codes. `order` gives its columns' positions among `names`."""
+        terms = zip(self.algebra.terms, self._reduced, self._wide, strict=True)
+        indicators = tuple(self._indicators(data, term, flags) for term, flags, wide in terms if wide)
+        return Matrix(self._dense(data, self._wide), indicators)
+
+    @cached_property
+    def order(self) -> Ints:
+        widths = [int(self.algebra.intercept), *map(len, self.term_names)]
+        return np.argsort(np.repeat([False, *self._wide], widths), kind="stable")
+
+    @cached_property
+    def _wide(self) -> list[bool]:
+        """Which terms have many columns, of which each row uses one."""
+
+        def one_column(coding: Coding) -> bool:
+            return coding.levels is not None or len(coding.names(reduced=False)) == 1
+
+        return [
+            len(names) >= _WIDE_TERM and all(one_column(self.codings[node]) for node in term)
+            for term, names in zip(self.algebra.terms, self.term_names, strict=True)
+        ]
+
+    def _dense(self, data: ModelData, skipped: Sequence[bool]) -> Floats:
+        width = len(self.names) - sum(len(names) for names in compress(self.term_names, skipped))
+        if width * data.height > MAX_ENTRIES:
             raise LimitError(
-                f"{len(self.names):,} coefficients by {data.height:,} rows pass the limit of {MAX_ENTRIES:,} entries. "
+                f"{width:,} coefficients by {data.height:,} rows pass the limit of {MAX_ENTRIES:,} entries. "
                 "Use fewer terms or levels."
             )
-        matrix = np.empty((len(self.names), data.height))
+        matrix = np.empty((width, data.height))
         rows = iter(matrix)
         if self.algebra.intercept:
             next(rows)[:] = 1
-        for term, flags in zip(self.algebra.terms, self._reduced, strict=True):
+        for term, flags, skip in zip(self.algebra.terms, self._reduced, skipped, strict=True):
+            if skip:
+                continue
             parts = [self.codings[n].columns(data.values[n], reduced=flag) for n, flag in zip(term, flags, strict=True)]
             for first, *others in product(*reversed(parts)):
                 row = next(rows)
@@ -141,3 +194,39 @@ class Encoder:
                 for other in others:
                     row *= other
         return matrix
+
+    def _indicators(self, data: ModelData, term: Sequence[Node], flags: Sequence[bool]) -> Indicators:
+        codes, size, values = np.zeros(data.height, dtype=np.intp), 1, None
+        at_reference = np.zeros(data.height, dtype=np.bool_)
+        for node, reduced in zip(term, flags, strict=True):
+            coding = self.codings[node]
+            if coding.levels is None:
+                (column,) = coding.columns(data.values[node], reduced=reduced)
+                values = column if values is None else values * column
+                continue
+            own = coding.level_codes(data.values[node]).astype(np.intp) - reduced
+            at_reference |= own < 0
+            codes += own * size
+            size *= len(coding.levels) - reduced
+        codes[at_reference] = size
+        return Indicators(codes, size, values)
+
+    def describe(self) -> list[tuple[str, str | None, str | None]]:
+        """For each column, its term's name, its level, and a main effect's reference level."""
+        found: list[tuple[str, str | None, str | None]] = [("Intercept", None, None)] * self.algebra.intercept
+        for term, flags in zip(self.algebra.terms, self._reduced, strict=True):
+            codings = [self.codings[node] for node in term]
+            name = ":".join(coding.variable.name for coding in codings)
+            shown = [_shown_levels(coding, reduced=flag) for coding, flag in zip(codings, flags, strict=True)]
+            first = codings[0]
+            reference = first.levels[0] if flags == [True] and first.levels and not first.boolean else None
+            for levels in product(*reversed(shown)):
+                named = [level for level in reversed(levels) if level is not None]
+                found.append((name, ":".join(named) if named else None, reference))
+        return found
+
+
+def _shown_levels(coding: Coding, *, reduced: bool) -> Sequence[str | None]:
+    if coding.levels is None or (coding.boolean and reduced):
+        return [None] * len(coding.names(reduced=reduced))
+    return coding.levels[reduced:]

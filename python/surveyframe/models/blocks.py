@@ -1,0 +1,93 @@
+"""The fits of one or more domains that have the same parameters."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from surveyframe.formula.model_matrix import Encoder
+from surveyframe.models.equations import Score
+from surveyframe.models.family import Cases, Family, Setup
+from surveyframe.models.fitting import fit
+from surveyframe.numerics.arrays import Bools, Floats, Ints
+
+
+class Block(ABC):
+    """Arrays have the domains on their first axis, and parameters are the working ones."""
+
+    domains: Ints
+    #: Its rows among the complete ones; None if it has them all.
+    rows: Ints | None
+    encoder: Encoder
+    setup: Setup
+    points: Floats
+    #: The inverse information.
+    breads: Floats
+    converged = True
+    #: The reported parameters that are infinite, and those that are in some replicate.
+    infinite: Bools
+    unstable: Bools
+
+    @abstractmethod
+    def scores(self) -> Sequence[Score]: ...
+
+    @abstractmethod
+    def influence(self) -> Floats | None:
+        """Each row's influence (parameter, row) on the reported parameters; None if that would fill a sparse matrix."""
+
+    @abstractmethod
+    def refit(self, weights: Floats) -> Floats:
+        """The solutions under other weights for its rows; NaN where there is none."""
+
+    @abstractmethod
+    def noise(self, factors: Floats) -> Floats | None:
+        """As `Equations.noise`."""
+
+    @abstractmethod
+    def magnitudes(self) -> Floats:
+        """As `Equations.magnitude`."""
+
+
+class Single(Block):
+    """One domain, fitted with every care."""
+
+    def __init__(self, family: Family, cases: Cases, domain: int, rows: Ints | None) -> None:
+        self.domains, self.rows, self.encoder = np.array([domain]), rows, cases.encoder
+        self.setup = family.set_up(cases)
+        self.fit = fit(self.setup.equations)
+        self.points, self.breads, self.converged = self.fit.point[None], self.fit.bread[None], self.fit.converged
+        self.infinite = self._moved_by(self.fit.runaways)
+        self.unstable = np.zeros_like(self.infinite)
+
+    def _moved_by(self, directions: Floats) -> Bools:
+        if not len(directions):
+            return np.zeros(len(self.setup.parameters), dtype=np.bool_)
+        return self.setup.parameters.moved_by(directions, np.sqrt(self.fit.equations.usual_information.diagonal()))
+
+    def scores(self) -> Sequence[Score]:
+        with np.errstate(all="ignore"):
+            return self.fit.equations.scores(self.fit.point)
+
+    def influence(self) -> Floats | None:
+        scores = self.scores()
+        if any(score.matrix.indicators for score in scores):
+            return None
+        reported = self.setup.parameters.transform @ self.fit.bread
+        total = np.zeros((len(reported), len(self.fit.equations.weights)))
+        for score in scores:
+            total += score.mapped(reported) @ score.dense()
+        return total
+
+    def refit(self, weights: Floats) -> Floats:
+        point, runaways = self.fit.refit(weights)
+        if runaways is not None:
+            self.unstable |= self._moved_by(runaways) & ~self.infinite
+        return np.full(self.points.shape, np.nan) if point is None else point[None]
+
+    def noise(self, factors: Floats) -> Floats | None:
+        with np.errstate(all="ignore"):
+            found = self.fit.equations.noise(self.fit.point, factors)
+        return None if found is None else found[None]
+
+    def magnitudes(self) -> Floats:
+        return np.array([self.fit.equations.magnitude()])
