@@ -20,7 +20,7 @@ _SCHEMA = {
 def summary(sample: Sample, recipe: Recipe) -> pl.DataFrame:
     rows, variance = sample.rows, sample.variance
     weights, sampling = rows.weights, variance.sampling
-    facts: dict[str, Any] = {"rows": len(sample.weights), "n": len(rows), "variance": _method(sample)}
+    facts: dict[str, Any] = {"rows": len(sample.weights), "n": rows.count(), "variance": _method(sample)}
     facts["df"] = sample.df
     facts["weighting"] = ", ".join(taken.step.name for taken in sample.steps) or None
     if sampling is not None and isinstance(recipe, Structure):

@@ -108,6 +108,18 @@ class Sample:
         variance, reserve = self.variance.weighted(*taken), self._reserve_after(taken)
         return replace(self, weights=taken.after, variance=variance, steps=(*self.steps, taken), reserve=reserve)
 
+    @property
+    def standard(self) -> Taken | None:
+        """The last standardization, if there was one."""
+        return next((taken for taken in reversed(self.steps) if taken.step.standard_cells is not None), None)
+
+    def restandardized(self, missing: Bools) -> "Sample":
+        """Weights for the other `rows` as if these had been filtered out before the standardization."""
+        if self.standard is None or not missing.any():
+            return self
+        rows = np.flatnonzero(self.rows.padded(missing, False))
+        return self.weighted(self.standard.step.without(rows, self.standard.before))
+
     def _reserve_after(self, taken: Taken) -> Bools | None:
         """A weight that met a bound of 0 need not meet it in every replicate."""
         reserve = taken.after == 0

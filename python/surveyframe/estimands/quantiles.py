@@ -33,7 +33,8 @@ class Quantiles(Descriptive):
         check_size("q", len(self.terms) * len(self.shares), view.all_domains.size)
         for term in self.terms:
             values, present = view.values(term)
-            at_shares = partial(Distribution(view.domains, values, present).quantiles, rule=self.rule)
+            weighted = present if view.rows.reserve is None else both(present, ~view.rows.reserve)
+            at_shares = partial(Distribution(view.domains, values, weighted).quantiles, rule=self.rule)
             for share, quantiles in zip(self.shares, at_shares(np.array(self.shares)[:, None]), strict=True):
                 below = both(values <= view.domains.at_rows(quantiles), present)
                 yield Quantity(

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from surveyframe.formula.terms import Term
 from surveyframe.inference.estimation import Reading, estimate_readings
@@ -10,6 +11,7 @@ from surveyframe.inference.pooling import rubin
 from surveyframe.inference.quantity import Quantity
 from surveyframe.inference.reporting import estimate_table
 from surveyframe.inference.results import Estimates
+from surveyframe.inference.standardized import complete_views, own_views
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View
 
@@ -23,7 +25,8 @@ class Estimand(ABC):
         """The estimates from one data set. There is one view, or with `overall=` several of the same rows."""
 
     def estimate_each(self, imputations: Iterable[Sequence[View]], options: Options) -> list[Estimates]:
-        return [self.estimate(views, options).in_order() for views in imputations]
+        each = (complete_views(views, self.terms, options) for views in imputations)
+        return [self.estimate(views, options).in_order() for views in each]
 
     def pool(self, each: Sequence[Estimates]) -> Estimates:
         return rubin(each)
@@ -51,5 +54,6 @@ class Descriptive(Estimand):
         return self.estimate_each([views], options)[0]
 
     def estimate_each(self, imputations: Iterable[Sequence[View]], options: Options) -> list[Estimates]:
-        readings = [Reading((view, self.quantities(view, options)) for view in views) for views in imputations]
+        read, jointly = partial(self.quantities, options=options), options.vcov or self.within
+        readings = [Reading(own_views(views, read, options, jointly=jointly)) for views in imputations]
         return estimate_readings(readings, options, within=self.within)

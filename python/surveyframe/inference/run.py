@@ -11,6 +11,7 @@ from surveyframe.inference import streaming
 from surveyframe.inference.estimand import Estimand
 from surveyframe.inference.options import Options
 from surveyframe.inference.results import Estimates
+from surveyframe.inference.standardized import complete_views
 from surveyframe.inference.view import View
 
 
@@ -31,7 +32,8 @@ def pooled(estimand: Estimand, each: Sequence[Estimates]) -> Estimates:
 
 def views(design: SurveyDesign, terms: Sequence[Term], options: Options) -> Iterator[list[View]]:
     """Each imputation's views, for what must keep more than estimates, as a fitted model does."""
-    return _views(design, terms, resolve(options.by, schema_of(design), "by"), options)
+    each = _views(design, terms, resolve(options.by, schema_of(design), "by"), options)
+    return (list(complete_views(own, terms, options)) for own in each)
 
 
 def _views(design: SurveyDesign, terms: Sequence[Term], by: Sequence[Term], options: Options) -> Iterator[list[View]]:

@@ -106,7 +106,7 @@ class View:
 
     def check_complete(self, options: Options) -> None:
         if self.missing and not options.na_rm:
-            refuse_missing({name: int(np.count_nonzero(rows)) for name, rows in self.missing.items()})
+            refuse_missing({name: self.rows.count(rows) for name, rows in self.missing.items()})
 
     def once(self, key: Hashable, read: Callable[[], T]) -> T:
         """What `read` makes of the rows, whatever their domains. The views of one call read it only once."""

@@ -31,6 +31,8 @@ class Regression:
     restored: Floats | None = None
     #: That phase is the first, and not the one that the step itself ends.
     to_first_phase: bool = False
+    #: The cells and patterns of X', where they are not those of X.
+    instruments: tuple[Nesting, Any] | None = None
     #: The step's place among all the steps, and that of the step before which the weights were `restored`.
     place: int = 0
     source: int = 0
@@ -52,10 +54,15 @@ class Regression:
 
     def project(self, statistic: Statistic, totals: Floats) -> Floats:
         """X' diag(slope) z for each estimate."""
-        groups = statistic.groups
-        binning, slope = groups.binning(self.cells), groups.rows.pick(self.slope)
+        groups, (cells, patterns) = statistic.groups, self.instruments or (self.cells, self.patterns)
+        binning, slope = groups.binning(cells), groups.rows.pick(self.slope)
         sums = [binning.sum(slope * statistic.weighted(column)) for column in range(len(statistic.columns))]
-        return linearize(statistic, totals, binning.cells, sums).linear(lambda matrix: matrix @ self.patterns)
+        return linearize(statistic, totals, binning.cells, sums).linear(lambda matrix: matrix @ patterns)
+
+    def project_fitted(self, later: "Regression") -> Any:
+        """The same for each column of a later step's fitted values."""
+        cells, patterns = self.instruments or (self.cells, self.patterns)
+        return later.seen_from(self.place).unit_totals(cells, self.slope) @ patterns
 
     def unit_totals(self, units: Nesting | None, factor: Floats | None = None) -> Any:
         """The totals of diag(fitted) X in each unit, as a matrix of columns by units."""
@@ -77,7 +84,7 @@ class Chain:
     def _overlaps(self) -> dict[tuple[int, int], Any]:
         """How each later step's fitted values project on each earlier step."""
         return {
-            (later, earlier): step.seen_from(first.place).unit_totals(first.cells, first.slope) @ first.patterns
+            (later, earlier): first.project_fitted(step)
             for later, step in enumerate(self.steps)
             for earlier, first in enumerate(self.steps[:later])
         }

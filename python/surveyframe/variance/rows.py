@@ -44,6 +44,12 @@ class Rows(_Memo):
     def __len__(self) -> int:
         return len(self.weights)
 
+    def count(self, marked: Bools | None = None) -> int:
+        """How many of the marked rows (None: all) have a weight in the full sample."""
+        if self.reserve is not None:
+            marked = ~self.reserve if marked is None else marked & ~self.reserve
+        return len(self) if marked is None else int(np.count_nonzero(marked))
+
     def pick(self, values: NDArray[Any]) -> NDArray[Any]:
         """From an array over the whole sample."""
         return values if self.index is None else values.take(self.index)

@@ -60,6 +60,6 @@ class Step(ABC):
         """For a standardization, each row's level within its group. The last cell is for rows that it leaves alone."""
         return None
 
-    def without(self, rows: Ints, before: Floats) -> "Step | None":
-        """For a step whose targets hold only among complete rows: one that restores them once `rows` are left out."""
-        return None
+    def without(self, rows: Ints, before: Floats) -> "Step":
+        """For a standardization, the step that restores the standard mix once `rows` are left out."""
+        raise NotImplementedError

@@ -9,7 +9,7 @@ import polars as pl
 
 from surveyframe.design.sample import Sample
 from surveyframe.design.weighting.cells import CellStep
-from surveyframe.design.weighting.plans import Plan, Reached, over_sample, reached, read_status
+from surveyframe.design.weighting.plans import Plan, over_sample, reached, read_status
 from surveyframe.design.weighting.targets import Margin
 from surveyframe.errors import ConvergenceError, SurveyError, check_choice
 from surveyframe.formula.model_matrix import Model
@@ -34,23 +34,22 @@ class AdjustNonresponse(Plan):
     """The first of the `terms` says who responded."""
 
     formula: str
-    #: None for cells.
-    model: Model | None
+    method: str
 
     @classmethod
     def of(cls, schema: pl.DataFrame, formula: str, method: str) -> "AdjustNonresponse":
         check_choice("method", method, ("cells", "propensity"))
         left, right = two_sided(formula)
         model = Model.of(left, right, schema)
-        return cls([of_node(left, schema), *model.terms], formula, model if method == "propensity" else None)
+        return cls([of_node(left, schema), *model.terms], formula, method)
 
     def step(self, sample: Sample) -> Step:
         found = reached(sample, self.columns)
         remedy = "Decide whether those responded, or filter out the ineligible."
         rows, responded = found.rows, read_status(self.terms[0], found.frame, remedy)
         units = _responding_units(sample, rows, responded)
-        if self.model is not None:
-            return Propensity(self.formula, rows, *_predictors(self.model, found), responded, units)
+        if self.method == "propensity":
+            return Propensity(self.formula, rows, *_predictors(self.formula, found.frame), responded, units)
         margin = Margin.read(self.terms[1:], found.frame, found.where, all_categorical=True)
         cells = over_sample(rows, margin.codes, len(margin.cells))
         return ResponseCells(_NAME, cells, margin.describe_codes, rows.padded(responded, True), units)
@@ -110,9 +109,10 @@ class ResponseCells(CellStep):
         return _phase(self.units, chance.take(self.cells.codes), inflation.take(self.cells.codes))
 
 
-def _predictors(model: Model, found: Reached) -> tuple[Floats, Floats | float]:
+def _predictors(formula: str, frame: pl.DataFrame) -> tuple[Floats, Floats | float]:
     """Orthonormal columns (column, row) that span the model's, and the offset."""
-    data = model.read(found.frame)
+    model = Model.of(*two_sided(formula), frame)
+    data = model.read(frame)
     for name, absent in data.missing.items():
         raise SurveyError(f"{name!r} has {absent.sum()} missing values. Use terms known for nonrespondents too.")
     matrix = dense(model.learn(data, None).matrix(data))

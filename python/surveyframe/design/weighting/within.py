@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 
 from surveyframe.design.weighting.calibration import Calibration
 from surveyframe.numerics.arithmetic import divide_or_zero
@@ -25,8 +24,6 @@ class UnitCalibration(Step):
     def _by_unit(self, weights: Floats) -> Calibration:
         """From these weights, since a replicate need not scale the rows of a unit alike."""
         rows, units = self.by_row, self.units
-        if rows.first_phase is not None:  # units outside the second phase have a part in the first phase's variance
-            weights = np.where((units.sum(weights) != 0)[units.codes], weights, rows.first_phase)
         averaging: Any = units.matrix(divide_or_zero(weights, units.sum(weights)[units.codes])).T @ rows.cells.matrix()
         variances = None if rows.variances is None else averaging @ rows.variances
         if variances is not None:
@@ -40,4 +37,7 @@ class UnitCalibration(Step):
         return self._by_unit(weights).apply(weights, replicate, solution)
 
     def regression(self, before: Floats, after: Floats, solution: Floats) -> Regression:
-        return self._by_unit(before).regression(before, after, solution)
+        """The coefficients come from the units' means, and each row's residual from its own values."""
+        means = self._by_unit(before).regression(before, after, solution)
+        instruments = (means.cells, means.patterns)
+        return replace(means, cells=self.by_row.cells, patterns=self.by_row.patterns, instruments=instruments)
