@@ -32,6 +32,7 @@ nav:
       - pipelines.md
       - imputations.md
       - weighting.md
+      - two-phases.md
       - models.md
       - randomized-response.md
       - kernel-totals.md

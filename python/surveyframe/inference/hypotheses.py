@@ -55,7 +55,7 @@ def used_levels(domains: Groups, coded: Coded, present: Bools | None) -> tuple[I
     """Each row's rank among the levels that its domain's complete rows have, and each domain's number of those."""
     cells = domains.within(coded.codes, coded.size)
     assert cells.codes is not None
-    used = (cells.total(present) > 0).reshape(domains.size, coded.size)
+    used = (cells.total(domains.rows.in_full_sample(present)) > 0).reshape(domains.size, coded.size)
     ranks = np.cumsum(used, axis=1) - 1
     return coded.codes if used.all() else np.maximum(ranks, 0).ravel().take(cells.codes), used.sum(axis=1)
 

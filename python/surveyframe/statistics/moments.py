@@ -39,7 +39,7 @@ class PopulationVariance(Statistic):
         cls, groups: Groups, values: Floats, present: Bools | None, noise: Floats | None = None
     ) -> "PopulationVariance":
         """`noise` is each value's own variance, whose mean is taken off."""
-        deviations, rows = centred(groups, values, present), groups.total(present)
+        deviations, rows = centred(groups, values, present), groups.total(groups.rows.in_full_sample(present))
         squares = deviations * deviations
         if noise is not None:
             squares -= noise * groups.at_rows(1 - 1 / np.maximum(rows, 1))

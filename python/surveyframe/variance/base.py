@@ -74,10 +74,6 @@ class Variance(ABC):
         """Whether `support` can tell that a group lies in one PSU."""
         return self.sampling is not None
 
-    def estimate_fit(self, influences: Callable[[], Sequence[Statistic]], estimate: Floats, refit: Refit) -> Estimated:
-        """The covariance of a fit's parameters: from the totals of their influence values, or by refitting."""
-        return self.estimate(influences(), covariance=True)
-
     @abstractmethod
     def support(self, groups: Groups, counts: NDArray[Any] | None) -> Support:
         """`counts` is how many rows each row stands for: 0 if it is missing, and None if all stand for one."""

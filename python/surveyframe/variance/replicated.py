@@ -158,9 +158,6 @@ class Replicated(Variance):
         unusable = np.isinf(values).any(axis=0) | np.isinf(centre)
         return np.where(unusable, np.nan, self.spread(np.where(unusable, 0, centre), values, covariance=False).variance)
 
-    def estimate_fit(self, influences: Callable[[], Sequence[Statistic]], estimate: Floats, refit: Refit) -> Estimated:
-        return self.spread(estimate, self.refits(refit), covariance=True)
-
     def refits(self, refit: Refit) -> Floats:
         """The estimates (replicate, estimate) that `refit` gives for each replicate's weights."""
         self.check_weights()

@@ -44,10 +44,15 @@ class Rows(_Memo):
     def __len__(self) -> int:
         return len(self.weights)
 
+    def in_full_sample(self, marked: Bools | None) -> Bools | None:
+        """Those of the marked rows (None: all) that have a weight in the full sample."""
+        if self.reserve is None:
+            return marked
+        return ~self.reserve if marked is None else marked & ~self.reserve
+
     def count(self, marked: Bools | None = None) -> int:
-        """How many of the marked rows (None: all) have a weight in the full sample."""
-        if self.reserve is not None:
-            marked = ~self.reserve if marked is None else marked & ~self.reserve
+        """How many such rows there are."""
+        marked = self.in_full_sample(marked)
         return len(self) if marked is None else int(np.count_nonzero(marked))
 
     def pick(self, values: NDArray[Any]) -> NDArray[Any]:
