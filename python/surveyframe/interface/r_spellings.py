@@ -9,7 +9,7 @@ _FUNCTIONS = {
     **dict.fromkeys(("summarise", "summarize"), "design.agg or design.group_by(...).agg"),
     **dict.fromkeys(("MIcombine", "imputationList", "withPV"), "design.with_imputations"),
     **dict.fromkeys(("svygini", "svygei", "svyatk", "svyqsr"), "svy_inequality"),
-    **dict.fromkeys(("svyfgt", "svyarpr"), "svy_poverty"),
+    **dict.fromkeys(("svyfgt", "svyarpr", "svyarpt"), "svy_poverty"),
     **dict.fromkeys(("confint", "SE", "cv"), "the columns std_error, conf_low, conf_high and cv of every result"),
     "as_svrepdesign": "design.as_replicates",
     "degf": "design.df",

@@ -1,7 +1,8 @@
 """Weighted quantiles and ranks, for all groups at once."""
 
+from copy import copy
 from functools import cached_property
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
@@ -41,6 +42,26 @@ class Distribution:
         self.totals = groups.weighted_total(present)
         self.shares = weights.take(self.order)
         self.shares /= self._at_rows(np.where(self.totals > 0, self.totals, 1))
+
+    def reweighted(self, weights: Floats) -> Self:
+        """Under other weights for the groups' rows, with no new sort."""
+        other = copy(self)
+        for name in ("cumulative", "bases", "even_shares", "_has_negative_weights"):
+            vars(other).pop(name, None)
+        other.shares = weights.take(self.sorted_rows)
+        other.totals = self._sums(other.shares)
+        other.shares /= self._at_rows(np.where(other.totals > 0, other.totals, 1))
+        return other
+
+    @cached_property
+    def sorted_rows(self) -> Ints:
+        """Where each sorted value stands among the groups' rows."""
+        return self.order if self.rows is None else self.rows[self.order]
+
+    def _sums(self, values: Floats) -> Floats:
+        sums, filled = np.zeros(len(self.counts)), self.counts > 0
+        sums[filled] = np.add.reduceat(values, self.starts[filled])
+        return sums
 
     def _at_rows(self, by_group: Floats) -> Floats:
         return by_group if len(by_group) == 1 else np.repeat(by_group, self.counts)
@@ -128,6 +149,5 @@ class Distribution:
         if len(self.order):
             starts, lengths = self.runs
             middles = self.cumulative[starts + lengths - 1] - np.add.reduceat(self.shares, starts) / 2
-            rows = self.order if self.rows is None else self.rows[self.order]
-            ranks[rows] = np.repeat(middles, lengths) - self._at_rows(self.bases)
+            ranks[self.sorted_rows] = np.repeat(middles, lengths) - self._at_rows(self.bases)
         return ranks

@@ -1,0 +1,140 @@
+"""Cox's partial likelihood with weights, and Efron's or Breslow's rule for ties. Running sums make it linear in rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from surveyframe.numerics.arithmetic import divide_or_zero
+from surveyframe.numerics.arrays import Floats, Ints
+from surveyframe.numerics.groups import sum_by
+from surveyframe.numerics.linalg import cross_product, weighted_gram
+from surveyframe.statistics.survival.risk_sets import RiskSets
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """What does not depend on the coefficients."""
+
+    risk: RiskSets
+    #: (column, row)
+    columns: Floats
+    weights: Floats
+    efron: bool
+
+    @cached_property
+    def counted(self) -> Ints:
+        """The slot of each event, in order. A row of weight 0 has none."""
+        slots = self.risk.failing_slots[self.weights.take(self.risk.failing) != 0]
+        return np.repeat(np.arange(self.risk.size), np.bincount(slots, minlength=self.risk.size))
+
+    @cached_property
+    def events(self) -> Floats:
+        return sum_by(self.counted, None, self.risk.size)
+
+    @cached_property
+    def mean_weights(self) -> Floats:
+        return divide_or_zero(self.risk.failed(self.weights), self.events)
+
+    @cached_property
+    def tied(self) -> Ints:
+        """The slots in which Efron's rule makes a difference."""
+        return np.flatnonzero(self.events > 1) if self.efron else np.zeros(0, dtype=np.intp)
+
+    @cached_property
+    def fractions(self) -> Floats:
+        """For the k-th of a slot's d events, k/d: how much of those who fail there has left the risk set."""
+        earlier = np.arange(len(self.counted)) - (np.cumsum(self.events) - self.events)[self.counted]
+        return earlier / self.events[self.counted]
+
+
+class PartialLikelihood:
+    """At given relative risks. `factors`, by slot, multiply the columns: they make an interaction with time."""
+
+    def __init__(self, cohort: Cohort, risks: Floats) -> None:
+        self.cohort, self.risks, self.weighted = cohort, risks, cohort.weights * risks
+        risk, slots = cohort.risk, cohort.counted
+        self.sizes = risk.at_risk(self.weighted)[slots]
+        if len(cohort.tied):
+            self.sizes -= cohort.fractions * risk.failed(self.weighted)[slots]
+        inverse = divide_or_zero(1.0, self.sizes)
+        #: Over a slot's events, the means of 1/A and f/A, and those of 1/A^2, f/A^2 and f^2/A^2, where A is the size
+        #: of the risk set and f Efron's fraction.
+        self.inverse, self.square = self._means(inverse, 2), self._means(inverse * inverse, 3)
+        self.failed = cohort.mean_weights * cohort.events
+
+    def _means(self, values: Floats, powers: int) -> Floats:
+        cohort = self.cohort
+        means = np.zeros((powers, cohort.risk.size))
+        for power in range(powers if len(cohort.tied) else 1):
+            means[power] = sum_by(cohort.counted, values * cohort.fractions**power if power else values, len(means[0]))
+        return means / np.maximum(cohort.events, 1)
+
+    @property
+    def hazard(self) -> Floats:
+        """By slot, the baseline hazard."""
+        return self.failed * self.inverse[0]
+
+    @cached_property
+    def _sums(self) -> tuple[Floats, Floats]:
+        """The columns' weighted sums (column, slot) over those at risk, and over those who fail in tied slots."""
+        cohort = self.cohort
+        at_risk, failing = np.empty((len(cohort.columns), cohort.risk.size)), []
+        for column, sums in zip(cohort.columns, at_risk, strict=True):
+            sums[:] = cohort.risk.at_risk(values := column * self.weighted)
+            failing.append(cohort.risk.failed(values)[cohort.tied] if len(cohort.tied) else np.zeros(0))
+        return at_risk, np.reshape(failing, (len(at_risk), len(cohort.tied)))
+
+    def _mixed(self, column: int, of_all: Floats, of_failing: Floats) -> Floats:
+        (at_risk, failing), tied = self._sums, self.cohort.tied
+        mixed = at_risk[column] * of_all
+        mixed[tied] -= failing[column] * of_failing[tied]
+        return mixed
+
+    def _exposure(self, of_all: Floats, of_failing: Floats) -> Floats:
+        """By row, its risk times a sum over its slots, in the last of which Efron's rule spares it if it fails."""
+        risk = self.cohort.risk
+        sums = risk.while_at_risk(of_all)
+        if len(self.cohort.tied):
+            sums[risk.failing] -= of_failing[risk.failing_slots]
+        return sums * self.risks
+
+    def expected(self, factors: Any = 1.0) -> Floats:
+        """By row, its expected number of events."""
+        return self._exposure(*(self.inverse * self.failed * factors))
+
+    def _observed(self, factors: Any) -> Floats:
+        risk = self.cohort.risk
+        return risk.event * (factors[risk.last] if isinstance(factors, np.ndarray) else factors)
+
+    def derivatives(self, factors: Any = 1.0) -> tuple[Floats, Floats]:
+        """The score, and the information between the plain columns and those times `factors`."""
+        cohort, (at_risk, failing), tied = self.cohort, self._sums, self.cohort.tied
+        expected, squares = self.expected(factors), self.square * self.failed * factors
+        score = cohort.columns @ (cohort.weights * (self._observed(factors) - expected))
+        information = weighted_gram(cohort.columns, cohort.weights * expected) - weighted_gram(at_risk, squares[0])
+        if len(tied):
+            cross = cross_product(at_risk[:, tied] * squares[1, tied], failing)
+            information += cross + cross.T - weighted_gram(failing, squares[2, tied])
+        return score, information
+
+    def scores(self, factors: Any = 1.0) -> Floats:
+        """The derivatives (column, row) of the score in each row's weight (Binder 1992)."""
+        cohort, observed = self.cohort, self._observed(factors)
+        scores, squares = cohort.columns * (observed - self.expected(factors)), self.square * self.failed * factors
+        for column, score in enumerate(scores):
+            score -= observed * self._mixed(column, *self.inverse)[cohort.risk.last]
+            score += self._exposure(self._mixed(column, *squares[:2]), self._mixed(column, *squares[1:]))
+        return scores
+
+    def hazard_slopes(self) -> Floats:
+        """The derivatives (column, slot) of `hazard` in the coefficients."""
+        squares = self.square[:2] * self.failed
+        slopes = [-self._mixed(column, *squares) for column in range(len(self.cohort.columns))]
+        return np.reshape(slopes, (len(slopes), self.cohort.risk.size))
+
+    def hazard_influence(self) -> tuple[Floats, Floats]:
+        """On `hazard`: what each row adds by failing, and by slot what it takes away for each unit of its risk."""
+        risk, squares = self.cohort.risk, self.square * self.failed
+        return risk.event * (self.inverse[0, risk.last] + self.risks * squares[1, risk.last]), squares[0]

@@ -1,0 +1,85 @@
+"""Time to an event: survival curves, tests between them, and Cox's regression."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from surveyframe.design.survey_design import SurveyDesign, schema_of
+from surveyframe.estimands.survival.curves import kaplan_meier
+from surveyframe.estimands.survival.logrank import LogRank
+from surveyframe.formula.terms import Terms
+from surveyframe.inference.options import Options
+from surveyframe.inference.run import run
+from surveyframe.interface.public import public
+
+
+@public
+def svy_km(
+    design: SurveyDesign,
+    formula: str,
+    *,
+    at: float | Iterable[float] | None = None,
+    by: Terms | None = None,
+    overall: bool | str = False,
+    na_rm: bool = False,
+    conf_level: float = 0.95,
+    df: float | None = None,
+    vcov: bool = False,
+) -> pl.DataFrame:
+    """The Kaplan-Meier survival curve, with log-log confidence limits. R: `svykm`.
+
+    Args:
+        formula: `"Surv(time, event)"`, or with late entry `"Surv(start, stop, event)"`. The event is a condition or
+            0/1. `"Surv(time, event) ~ g"` is the same as `by="~g"`.
+        at: A time, or a list of them. By default, each time at which the domain has an event.
+
+    Returns:
+        A row for each domain and time, which is in the column `at`. `estimate` is the share with no event by then.
+        `n_risk` counts the rows at risk then, and `n_events` those with an event so far.
+        {estimates}
+
+    See Also:
+        `svy_logrank`, `svy_cox`
+
+    Examples:
+        >>> import polars as pl
+        >>> from surveyframe import SurveyDesign, svy_km
+        >>> design = SurveyDesign(pl.DataFrame({"years": [1, 2, 3, 4, 5], "died": [1, 0, 1, 0, 0]}))
+        >>> svy_km(design, "Surv(years, died)").select("at", pl.col("estimate").round(3), "n_risk").rows()
+        [(1.0, 0.8, 5), (3.0, 0.533, 3)]
+    """
+    options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)
+    return run(design, *kaplan_meier(formula, at, schema_of(design), options))
+
+
+@public
+def svy_logrank(
+    design: SurveyDesign,
+    formula: str,
+    *,
+    by: Terms | None = None,
+    overall: bool | str = False,
+    na_rm: bool = False,
+    df: float | None = None,
+) -> pl.DataFrame:
+    """The log-rank test that groups have the same survival curve. R: `svylogrank(method="score")`.
+
+    Args:
+        formula: As in `"Surv(time, event) ~ g"`. Several terms are crossed. With `+ strata(s)`, the groups are
+            compared within each level of `s`.
+
+    Returns:
+        {tests}
+
+    See Also:
+        `svy_km`, `svy_cox`
+
+    Examples:
+        >>> import polars as pl
+        >>> from surveyframe import SurveyDesign, svy_logrank
+        >>> data = pl.DataFrame({"years": range(1, 13), "died": [True] * 12, "arm": list("aaabaababbbb")})
+        >>> svy_logrank(SurveyDesign(data), "Surv(years, died) ~ arm")["p_value"].round(3).item()
+        0.0
+    """
+    options = Options(by=by, overall=overall, na_rm=na_rm, df=df)
+    return run(design, LogRank(formula, schema_of(design)), options)
