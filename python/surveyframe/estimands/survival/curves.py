@@ -28,7 +28,6 @@ from surveyframe.statistics.survival.cumulative import CumulativeHazard
 from surveyframe.statistics.survival.product_limit import ProductLimit
 from surveyframe.statistics.survival.risk_sets import TIED, FollowUp, RiskSets
 from surveyframe.variance.base import Estimated, Variance
-from surveyframe.variance.replicated import Replicated
 from surveyframe.variance.rows import Groups
 from surveyframe.variance.statistic import Influenced
 
@@ -94,22 +93,27 @@ class _Curves:
     def _listed(self, by_domain: Floats) -> Floats:
         return by_domain.repeat(self.listed.sum(axis=1))
 
+    @property
+    def _counts(self) -> Floats | None:
+        reserve = self.domains.rows.reserve
+        return None if reserve is None else 1.0 - reserve
+
     def _leaving_from(self, times: Floats, at: Floats) -> Floats:
         """How many of each domain's times are at or after each of `at`."""
         cells = self.domains.within(np.searchsorted(at * (1 - TIED), times, side="right"), len(at) + 1)
-        return cells.total(None).reshape(-1, len(at) + 1)[:, :0:-1].cumsum(axis=1)[:, ::-1]
+        return cells.total(self._counts).reshape(-1, len(at) + 1)[:, :0:-1].cumsum(axis=1)[:, ::-1]
 
     def estimates(self, name: str, at: Floats | None, variances: Floats, options: Options) -> Estimates:
         risk, slots, survival = self.risk, self.slots[self.listed], self.survival[self.listed]
-        events = risk.failed(None)
+        events = risk.failed(self._counts)
         if self.at is None or at is None:
-            times, followed = risk.times[slots], risk.at_risk(None)[slots]
-            at_risk, is_event_time = followed, np.ones(len(slots))
+            times, followed = risk.times[slots], risk.at_risk(self._counts)[slots]
+            at_risk = followed
         else:
             times, followed = np.tile(at, self.domains.size), self._leaving_from(self.follow_up.stop, self.at).ravel()
             start = self.follow_up.start
             at_risk = followed if start is None else followed - self._leaving_from(start, self.at).ravel()
-            is_event_time = np.isclose(risk.times[slots], times, rtol=TIED, atol=0).astype(np.float64)
+        is_event_time = np.isclose(risk.times[slots], times, rtol=TIED, atol=0) * events[slots]
         n, df, single_psu = map(self._listed, support_of(self.view.sample.variance, self.domains))
         beyond = (followed == 0) & (survival > 0)
         extras = {"n_risk": at_risk, "n_events": risk.strata.forward(events)[slots], "is_event_time": is_event_time}
@@ -184,7 +188,7 @@ def _uncertainty(curves: Sequence[_Curves], variance: Variance, joint: bool) -> 
         raise LimitError(f"vcov=True is limited to {MAX_COVARIANCES // 2:,} points of curves, not {size:,}. Give at=.")
     if not curves:
         return Estimated([], survival, survival, np.zeros((0, 0)) if joint else None)
-    if isinstance(variance, Replicated):
+    if variance.has_replicates:
         return variance.estimate([each.refitted() for each in curves], covariance=joint)
     found = Estimated([], survival, np.concatenate([each.variances(variance) for each in curves]))
     if joint:
