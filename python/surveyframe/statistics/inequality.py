@@ -143,7 +143,9 @@ class LogShortfall(Statistic):
     def finish(self, totals: Floats) -> Floats:
         transformed, mean = divide(totals[:2], totals[2])
         if self.power:
-            transformed = np.log1p(np.where(self.power * transformed > -1, self.power * transformed, np.nan)) / self.power
+            transformed = (
+                np.log1p(np.where(self.power * transformed > -1, self.power * transformed, np.nan)) / self.power
+            )
         return _log(mean) - transformed
 
     def gradient(self, totals: Floats) -> Floats:

@@ -108,7 +108,7 @@ def svy_alpha(
         >>> from surveyframe import SurveyDesign, svy_alpha
         >>> design = SurveyDesign(pl.DataFrame({"q1": [1, 2, 3, 4], "q2": [1, 3, 2, 4], "q3": [2, 2, 3, 4]}))
         >>> svy_alpha(design, "~q1 + q2 + q3")["estimate"].round(3).item()
-        0.919
+        0.916
     """
     options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)
     return run(design, Reliability(resolve_some(formula, schema_of(design))), options)

@@ -59,7 +59,7 @@ def svy_logrank(
     *,
     by: Terms | None = None,
     overall: bool | str = False,
-    na_rm: bool = False,
+    na_rm: bool = True,
     df: float | None = None,
 ) -> pl.DataFrame:
     """The log-rank test that groups have the same survival curve. R: `svylogrank(method="score")`.

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ import polars as pl
 
 from surveyframe.errors import FormulaError, LimitError
 from surveyframe.formula.columns import at_precision
+from surveyframe.formula.syntax import Constant
 from surveyframe.inference.estimand import Estimand
 from surveyframe.inference.estimation import MAX_COVARIANCES
 from surveyframe.inference.follow_up import Surv, survival_sides
-from surveyframe.inference.points import points
-from surveyframe.formula.syntax import Constant
 from surveyframe.inference.notes import DROPPED_REPLICATES
 from surveyframe.inference.options import Options
+from surveyframe.inference.points import points
 from surveyframe.inference.results import Estimates, Keys, stacked
 from surveyframe.inference.single_psu import support_of
 from surveyframe.inference.survival_limits import BEYOND, check_work, refitted_points, survival_table
@@ -139,7 +138,9 @@ class KaplanMeier(Estimand):
         times = None if at is None else at_precision(at, self.response.stop.series(view.frame).dtype)
         domains = view.domains
         if rows is not None:
-            domains = Groups(view.rows.subset(rows), None if domains.codes is None else domains.codes[rows], domains.size)
+            domains = Groups(
+                view.rows.subset(rows), None if domains.codes is None else domains.codes[rows], domains.size
+            )
         return _Curves(view, domains, follow_up.take(rows), times)
 
     def estimate(self, views: Sequence[View], options: Options) -> Estimates:

@@ -72,6 +72,8 @@ def _scores(view: View, follow_up: FollowUp, strata: Ints | None, indicators: Bo
         codes, outer, _ = cross(0 * strata if codes is None else codes, size, strata, int(strata.max(initial=0)) + 1)
         size = len(outer)
     risk, weights = RiskSets.of(follow_up, codes, size), only(view.rows.weights, present)
-    scores = PartialLikelihood(Cohort(risk, indicators.astype(np.float64), weights, efron=True), np.ones(len(weights))).scores()
+    scores = PartialLikelihood(
+        Cohort(risk, indicators.astype(np.float64), weights, efron=True), np.ones(len(weights))
+    ).scores()
     scores[np.abs(scores) < 1e-13] = 0
     return only(scores, present)

@@ -40,7 +40,9 @@ class CumulativeHazard:
         count, times = slots.shape
         spans = np.searchsorted(slots.ravel(), np.arange(len(self.rates)))
         passed = np.tri(times, times + 1)
-        loadings = np.concatenate([np.broadcast_to(passed, (count, *passed.shape)), self.rates[slots, None] * (passed - 1)], axis=2)
+        loadings = np.concatenate(
+            [np.broadcast_to(passed, (count, *passed.shape)), self.rates[slots, None] * (passed - 1)], axis=2
+        )
         statistics = self._totals(spans, times, self.last, self.failing)
         if self.first is None:
             return statistics, loadings
@@ -58,7 +60,7 @@ class CumulativeHazard:
     def covariances(
         self, variance: Variance, slots: Ints, others: Sequence[Statistic] = ()
     ) -> Iterator[tuple[slice, Floats, Floats]]:
-        """For some of the times: their variances (domain, time), and covariances (domain, time, other) with `others`."""
+        """Some times, their variances (domain, time), and their covariances (domain, time, other) with `others`."""
         step = int(np.clip(np.sqrt(_COVARIANCES / max(len(slots), 1)) // 2, 4, _TIMES))
         for start in range(0, slots.shape[1], step):
             times = slice(start, start + step)

@@ -1,4 +1,4 @@
-"""Cox's partial likelihood with weights, and Efron's or Breslow's rule for ties. Running sums make it linear in rows."""
+"""Cox's partial likelihood with weights, and Efron's or Breslow's rule for ties. It is made of running sums."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -105,10 +105,7 @@ def _slots(times: Floats, event: Bools, sizes: Ints) -> tuple[Runs, Floats, Ints
     np.greater(times[1:] * (1 - TIED), times[:-1], out=new[1:])
     new[(ends - sizes)[sizes > 0]] = True
     starts = np.flatnonzero(new)
-    if len(starts) < len(times):
-        starts = starts[np.logical_or.reduceat(event, starts)]
-    else:
-        starts = np.flatnonzero(event)
+    starts = starts[np.logical_or.reduceat(event, starts) if len(starts) < len(times) else event]
     strata = np.searchsorted(ends, starts, side="right")
     runs = Runs(np.bincount(strata, minlength=len(sizes)) + 1)
     slot_times = np.full(len(starts) + len(sizes), -np.inf)
