@@ -33,6 +33,7 @@ from .devices import (
 )
 from .errors import ConvergenceError, DesignError, FormulaError, LimitError, SurveyError
 from .estimands.pipeline.aggregate import Aggregate
+from .models.cox.fit import CoxFit
 from .models.fit import GlmFit
 from .planning.sample_size import rr_sample_size
 from .planning.simulate import simulate
@@ -40,18 +41,21 @@ from .report.charts import plot_curve, plot_estimates, plot_histogram, plot_weig
 from .report.summary import svy_summary
 from .report.tables import to_table
 from .sources.files import read_codebook, read_survey
+from .verbs.agreement import svy_alpha, svy_gof, svy_kappa
 from .verbs.comparisons import svy_chisq, svy_ranktest, svy_ttest
 from .verbs.contrast import svy_contrast
 from .verbs.crosstab import svy_table
 from .verbs.distribution import svy_cdf, svy_quantile
 from .verbs.glm import fit_glm, fit_ivreg, rr_glm, svy_glm, svy_ivreg
 from .verbs.hidden_distribution import rr_cdf, rr_posterior, rr_quantile
+from .verbs.inequality import gini, inequality, svy_inequality, svy_lorenz, svy_poverty
 from .verbs.kernel import np_curve, np_mean, np_total, np_weights
 from .verbs.means import svy_mean, svy_prop, svy_ratio, svy_total
 from .verbs.pipeline import GroupedDesign, count, mean, median, n, prop, quantile, sd, total, var
 from .verbs.randomized import rr_compare, rr_mean, rr_total, rr_transform, rr_var
 from .verbs.replicates import with_replicates
 from .verbs.spread import svy_corr, svy_var
+from .verbs.survival import fit_cox, svy_cox, svy_km, svy_logrank
 from .verbs.weighting import adjust_nonresponse, calibrate, post_stratify, rake, standardize, trim_weights
 
 __version__: str
@@ -61,6 +65,7 @@ __all__ = [
     "BarLev",
     "Christofides",
     "ConvergenceError",
+    "CoxFit",
     "Crosswise",
     "DesignError",
     "Device",
@@ -98,9 +103,12 @@ __all__ = [
     "count",
     "datasets",
     "draw",
+    "fit_cox",
     "fit_glm",
     "fit_ivreg",
+    "gini",
     "inclusion_probs",
+    "inequality",
     "joint_probs",
     "mean",
     "median",
@@ -132,13 +140,22 @@ __all__ = [
     "sd",
     "simulate",
     "standardize",
+    "svy_alpha",
     "svy_cdf",
     "svy_chisq",
     "svy_contrast",
     "svy_corr",
+    "svy_cox",
     "svy_glm",
+    "svy_gof",
+    "svy_inequality",
     "svy_ivreg",
+    "svy_kappa",
+    "svy_km",
+    "svy_logrank",
+    "svy_lorenz",
     "svy_mean",
+    "svy_poverty",
     "svy_prop",
     "svy_quantile",
     "svy_ranktest",

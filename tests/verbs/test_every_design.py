@@ -37,6 +37,15 @@ VERBS = {
     "svy_ttest": lambda d, **by: sf.svy_ttest(d, "income ~ employed", **by),
     "svy_ranktest": lambda d, **by: sf.svy_ranktest(d, "income ~ edu", **by),
     "svy_glm": lambda d, **by: sf.svy_glm(d, "employed ~ age", family="binomial", **by),
+    "svy_inequality": lambda d, **by: sf.svy_inequality(d, "~income", measure=["gini", "theil", "palma"], **by),
+    "svy_lorenz": lambda d, **by: sf.svy_lorenz(d, "~hours", at=[0.3, 0.8], na_rm=True, **by),
+    "svy_poverty": lambda d, **by: sf.svy_poverty(d, "~income", line=30, alpha=[0, 1], **by),
+    "svy_gof": lambda d, **by: sf.svy_gof(d, "~employed", p={True: 0.6, False: 0.4}, **by),
+    "svy_kappa": lambda d, **by: sf.svy_kappa(d, "~employed + I(age < 50)", **by),
+    "svy_alpha": lambda d, **by: sf.svy_alpha(d, "~income + spend + age", **by),
+    "svy_km": lambda d, **by: sf.svy_km(d, "Surv(age, employed)", at=[30, 50], **by),
+    "svy_logrank": lambda d, **by: sf.svy_logrank(d, "Surv(age, employed) ~ edu", **by),
+    "svy_cox": lambda d, **by: sf.svy_cox(d, "Surv(age, employed) ~ hours + strata(edu)", **by),
     "svy_summary": lambda d, **by: sf.svy_summary(d, "~hours + edu", **by),
     "with_replicates": lambda d, **by: sf.with_replicates(
         d.as_replicates(replicates=20, seed=1) if d.summary()["replicates"].item() is None else d, weighted_mean, **by

@@ -21,20 +21,26 @@ from surveyframe.statistics.survival.risk_sets import TIED, FollowUp
 
 @dataclass(frozen=True, eq=False)
 class Surv:
-    name: str
+    node: Node
     start: Term | None
     stop: Term
     #: None if every row has the event.
     event: Term | None
+    #: That of `stop`.
+    dtype: pl.DataType
 
     @classmethod
     def of(cls, node: Node, schema: pl.DataFrame) -> "Surv":
         if not isinstance(node, Call) or node.function != "Surv":
             raise FormulaError(f"Write 'Surv(time, event)' or 'Surv(start, stop, event)' in place of {node.text!r}.")
         given = {name: of_node(part, schema) for name, part in bind(node, "time", optional=["time2", "event"]).items()}
-        if len(given) == 3:
-            return cls(node.text, given["time"], given["time2"], given["event"])
-        return cls(node.text, None, given["time"], given.get("event") or given.get("time2"))
+        start = given.pop("time") if len(given) == 3 else None
+        stop = given.pop("time" if start is None else "time2")
+        return cls(node, start, stop, next(iter(given.values()), None), stop.series(schema.clear()).dtype)
+
+    @property
+    def name(self) -> str:
+        return self.node.text
 
     @property
     def terms(self) -> list[Term]:

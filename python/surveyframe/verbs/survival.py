@@ -11,6 +11,9 @@ from surveyframe.formula.terms import Terms
 from surveyframe.inference.options import Options
 from surveyframe.inference.run import run
 from surveyframe.interface.public import public
+from surveyframe.models.coefficients import Coefficients
+from surveyframe.models.cox.fit import CoxFit
+from surveyframe.models.cox.model import Ties, cox_model
 
 
 @public
@@ -83,3 +86,81 @@ def svy_logrank(
     """
     options = Options(by=by, overall=overall, na_rm=na_rm, df=df)
     return run(design, LogRank(formula, schema_of(design)), options)
+
+
+@public
+def svy_cox(
+    design: SurveyDesign,
+    formula: str,
+    *,
+    ties: Ties = "efron",
+    exponentiate: bool = False,
+    by: Terms | None = None,
+    overall: bool | str = False,
+    na_rm: bool = True,
+    conf_level: float = 0.95,
+    df: float | None = None,
+    vcov: bool = False,
+) -> pl.DataFrame:
+    """Cox's proportional hazards regression, with design-based standard errors. R: `svycoxph`.
+
+    A coefficient is null, with a note, if it is aliased or infinite, as that of a level with no events is.
+
+    Args:
+        formula: As in `"Surv(time, event) ~ x + strata(s)"`. The event is a condition or 0/1, and `strata()` gives
+            each level its own baseline hazard. `Surv(start, stop, event)` is for late entry and for terms that change.
+        ties: The rule for tied event times: "efron", as in R, or "breslow", as in Stata and SAS.
+        exponentiate: Give hazard ratios and their confidence limits. `std_error` stays on the log scale.
+        by: Fit the model in each domain (subpopulation) of these terms.
+        df: The residual degrees of freedom, in place of the design's plus one less the number of coefficients.
+
+    Returns:
+        {coefficients}
+
+    See Also:
+        `fit_cox` for predicted curves, tests of terms and the check of proportional hazards; `svy_km`.
+
+    Examples:
+        >>> import polars as pl
+        >>> from surveyframe import SurveyDesign, svy_cox
+        >>> data = pl.DataFrame({"years": range(1, 9), "died": [True] * 8, "dose": [3, 1, 4, 2, 0, 2, 0, 1]})
+        >>> result = svy_cox(SurveyDesign(data), "Surv(years, died) ~ dose", exponentiate=True)
+        >>> result.select("term", pl.col("estimate").round(2), "measure").row(0)
+        ('dose', 1.66, 'hazard ratio')
+    """
+    options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)
+    return run(design, Coefficients(cox_model(formula, schema_of(design), ties), exponentiate), options)
+
+
+@public
+def fit_cox(
+    design: SurveyDesign,
+    formula: str,
+    *,
+    ties: Ties = "efron",
+    na_rm: bool = True,
+    conf_level: float = 0.95,
+    df: float | None = None,
+) -> CoxFit:
+    """A Cox model, kept for predicted survival curves, tests, dose-response curves and subgroups. R: `svycoxph`.
+
+    Args:
+        formula: As for `svy_cox`.
+        ties: The rule for tied event times: "efron" or "breslow".
+        df: The residual degrees of freedom, in place of the design's plus one less the number of coefficients.
+
+    Returns:
+        A `CoxFit`.
+
+    See Also:
+        `svy_cox`, `CoxFit.survival`, `CoxFit.test_proportional`.
+
+    Examples:
+        >>> import polars as pl
+        >>> from surveyframe import SurveyDesign, fit_cox
+        >>> data = pl.DataFrame({"years": range(1, 9), "died": [True] * 8, "dose": [3, 1, 4, 2, 0, 2, 0, 1]})
+        >>> fit_cox(SurveyDesign(data), "Surv(years, died) ~ dose").test("~dose").select("df", "df_denom").row(0)
+        (1.0, 7.0)
+    """
+    options = Options(na_rm=na_rm, conf_level=conf_level, df=df)
+    return CoxFit(design, cox_model(formula, schema_of(design), ties), options)

@@ -135,7 +135,7 @@ class KaplanMeier(Estimand):
         follow_up, present = view.once(self, lambda: self.response.read(view))
         view.check_complete(options)
         rows = None if present is None else np.flatnonzero(present)
-        times = None if at is None else at_precision(at, self.response.stop.series(view.frame).dtype)
+        times = None if at is None else at_precision(at, self.response.dtype)
         domains = view.domains
         if rows is not None:
             domains = Groups(
