@@ -206,8 +206,8 @@ def test_the_order_of_phase_and_replicates_does_not_matter():
     def second(design):
         return sf.rake(design.two_phase("~taken", strata="~edu"), "~sex", totals="phase1")
 
-    made = second(design).as_replicates("jkn", seed=1)
-    assert_same(made.to_frame(), second(design.as_replicates("jkn", seed=1)).to_frame())
+    made = second(design).as_replicates("jkn")
+    assert_same(made.to_frame(), second(design.as_replicates("jkn")).to_frame())
     assert_same(*(sf.svy_mean(each, "~income") for each in (made, supplied(made))), NUMBERS)
     errors = [sf.svy_mean(d, "~income")["std_error"].item() for d in (made, second(supplied(design.as_replicates())))]
     assert errors[0] == pytest.approx(errors[1], rel=0.02)

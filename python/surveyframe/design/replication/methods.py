@@ -43,6 +43,7 @@ def replicated(sample: Sample, method: str, count: int, rho: float, mse: bool, s
     else:
         replicates, rscales = _jackknife(sampling, weights)
         scale, fractions = 1.0, sampling.sampling_fractions(1)
+    seed = seed if method == "bootstrap" else 0  # the other methods give the same weights every time
     variance = Replicated(replicates, method, scale, rscales, mse, Linearized(sampling), fractions, seed=seed)
     for taken in sample.steps:
         variance = variance.weighted(*taken)
