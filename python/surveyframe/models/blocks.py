@@ -8,7 +8,7 @@ import numpy as np
 from surveyframe.formula.model_matrix import Encoder
 from surveyframe.models.equations import Score
 from surveyframe.models.family import Cases, Family, Setup
-from surveyframe.models.fitting import fit
+from surveyframe.models.fitting import Fit, fit
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 
 
@@ -24,8 +24,9 @@ class Block(ABC):
     #: The inverse information.
     breads: Floats
     converged = True
-    #: The reported parameters that are infinite, and those that are in some replicate.
+    #: The reported parameters that are infinite in all its domains.
     infinite: Bools
+    #: By domain, the others that are in some replicate.
     unstable: Bools
 
     @abstractmethod
@@ -47,6 +48,17 @@ class Block(ABC):
     def magnitudes(self) -> Floats:
         """As `Equations.magnitude`."""
 
+    def refit_one(self, fitted: Fit, domain: int, weights: Floats) -> Floats:
+        point, runaways = fitted.refit(weights)
+        if runaways is not None:
+            self.unstable[domain] |= self.moved_by(fitted, runaways) & ~self.infinite
+        return np.full(len(fitted.point), np.nan) if point is None else point
+
+    def moved_by(self, fitted: Fit, directions: Floats) -> Bools:
+        if not len(directions):
+            return np.zeros(len(self.setup.parameters), dtype=np.bool_)
+        return self.setup.parameters.moved_by(directions, np.sqrt(fitted.equations.usual_information.diagonal()))
+
 
 class Single(Block):
     """One domain, fitted with every care."""
@@ -56,13 +68,8 @@ class Single(Block):
         self.setup = family.set_up(cases)
         self.fit = fit(self.setup.equations)
         self.points, self.breads, self.converged = self.fit.point[None], self.fit.bread[None], self.fit.converged
-        self.infinite = self._moved_by(self.fit.runaways)
-        self.unstable = np.zeros_like(self.infinite)
-
-    def _moved_by(self, directions: Floats) -> Bools:
-        if not len(directions):
-            return np.zeros(len(self.setup.parameters), dtype=np.bool_)
-        return self.setup.parameters.moved_by(directions, np.sqrt(self.fit.equations.usual_information.diagonal()))
+        self.infinite = self.moved_by(self.fit, self.fit.runaways)
+        self.unstable = np.zeros_like(self.infinite)[None]
 
     def scores(self) -> Sequence[Score]:
         with np.errstate(all="ignore"):
@@ -79,10 +86,7 @@ class Single(Block):
         return total
 
     def refit(self, weights: Floats) -> Floats:
-        point, runaways = self.fit.refit(weights)
-        if runaways is not None:
-            self.unstable |= self._moved_by(runaways) & ~self.infinite
-        return np.full(self.points.shape, np.nan) if point is None else point[None]
+        return self.refit_one(self.fit, 0, weights)[None]
 
     def noise(self, factors: Floats) -> Floats | None:
         with np.errstate(all="ignore"):

@@ -94,7 +94,7 @@ def as_estimates(family: Family, solved: Sequence[Solved], domains: Domains, joi
     notes = Notes()
     for text in dict.fromkeys(filter(None, reasons)):
         notes = notes.plus(np.array([reason == text for reason in reasons])[label], text)
-    notes = notes.plus(_flat([each.block.unstable for each in solved], np.bool_)[label] & known, _UNSTABLE)
+    notes = notes.plus(_flat([each.block.unstable for each in solved], np.bool_) & known, _UNSTABLE)
     notes = notes.plus(by_domain([each.uncertainty.dropped_replicates for each in solved]) > 0, DROPPED_REPLICATES)
     extras = {
         "ratio": np.array([row.ratio for row in rows], dtype=np.float64)[label],

@@ -198,7 +198,7 @@ def _finished(reading: Reading, block: Block, found: Uncertainty) -> Uncertainty
         return _unknown(block)
     scale = _diagonal(block.setup.parameters.transform, block.breads) * block.magnitudes()[:, None]
     found.variances[np.abs(found.variances) <= _EXACT_FIT * scale] = 0
-    found.variances[:, block.unstable] = np.nan
+    found.variances[block.unstable] = np.nan
     single_psu = reading.support.single_psu[block.domains]
     found.variances[single_psu] = np.nan
     if found.covariances is not None:

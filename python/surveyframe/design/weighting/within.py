@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-
 from surveyframe.design.weighting.calibration import Calibration
 from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats
