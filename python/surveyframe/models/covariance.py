@@ -1,7 +1,7 @@
 """The design's covariance of fitted parameters: a sandwich on the totals of the scores, or the spread of refits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +57,8 @@ def uncertainties(
         return found, None
     statistics: list[Statistic] = []
     slots = [(_refit_slots if variance.has_replicates else _score_slots)(*own, statistics) for own in fitted]
-    raw = variance.estimate(statistics, covariance=joint, within=None if joint else groups)
+    whole = joint or groups.size == 1
+    raw = variance.estimate(statistics, covariance=whole, within=None if whole else groups)
     results = []
     for (reading, blocks), (places, loadings) in zip(fitted, slots, strict=True):
         for block, own in zip(blocks, loadings, strict=True):
@@ -66,7 +67,7 @@ def uncertainties(
             inner[np.isnan(raw.variance[at]).any(axis=1)] = np.nan
             dropped = np.zeros(len(at), np.bool_) if raw.dropped is None else np.asarray(raw.dropped[at].any(axis=1))
             results.append(_sandwich(reading, block, own, inner, dropped))
-    return results, None if raw.covariance is None else _joint(fitted, slots, results, raw.covariance)
+    return results, _joint(fitted, slots, results, np.asarray(raw.covariance)) if joint else None
 
 
 def _unknown(block: Block) -> Uncertainty:
@@ -91,6 +92,8 @@ def _listed(groups: Groups, added: Sequence[Statistic], statistics: list[Statist
     """Add these to `statistics`, and give their places (domain, slot) among all."""
     start = sum(each.groups.size for each in statistics)
     statistics += added
+    if groups.size == 1:
+        return start + np.arange(sum(each.groups.size for each in added))[None]
     return start + (places_within(added, groups) if added else np.zeros((groups.size, 0), dtype=np.intp))
 
 
@@ -119,12 +122,30 @@ def _gathered(groups: Groups, blocks: Sequence[Block], columns: Sequence[Sequenc
     return list(table)
 
 
+@dataclass(eq=False)
+class _ProductTotal(Total):
+    """The total of a column times residuals. Forming each product only when it is summed spares a second matrix."""
+
+    weighted_residuals: Floats = field(kw_only=True)
+
+    def weighted(self, column: int) -> Floats:
+        return self.weighted_residuals * np.asarray(self.columns[column])
+
+
+def _dense_totals(groups: Groups, blocks: Sequence[Block], scores: Sequence[Sequence[Score]]) -> list[Statistic]:
+    if len(blocks) > 1 or blocks[0].rows is not None:
+        columns = [[column for part in own for column in part.dense()] for own in scores]
+        return [Total(groups, [column]) for column in _gathered(groups, blocks, columns)]
+    parts = [(part.matrix.dense, groups.rows.weights * part.by_row()) for part in scores[0]]
+    return [_ProductTotal(groups, [column], weighted_residuals=own) for dense, own in parts for column in dense]
+
+
 def _score_slots(reading: Reading, blocks: Sequence[Block], statistics: list[Statistic]) -> _Slots:
     """The slots are the totals of the scores. A set of indicators is one total in as many groups."""
     groups = reading.groups
     scores = [block.scores() if block.converged and block.points.size else [] for block in blocks]
-    dense = _gathered(groups, blocks, [[column for part in own for column in part.dense()] for own in scores])
-    added: list[Statistic] = [Total(groups, [column]) for column in dense]
+    added = _dense_totals(groups, blocks, scores)
+    dense = len(added)
     sparse = [[(part, each) for part in own for each in part.matrix.indicators] for own in scores]
     levels = 1 + max((each.size for own in sparse for _, each in own), default=0)
     values = _gathered(groups, blocks, [[each.scaled(part.by_row()) for part, each in own] for own in sparse])
@@ -133,7 +154,7 @@ def _score_slots(reading: Reading, blocks: Sequence[Block], statistics: list[Sta
         added.append(Total(groups.within(code.astype(np.intp), levels), [column]))
     places = _listed(groups, added, statistics)
     loadings = [
-        _loadings(block, own, len(dense), levels, places.shape[1]) for block, own in zip(blocks, scores, strict=True)
+        _loadings(block, own, dense, levels, places.shape[1]) for block, own in zip(blocks, scores, strict=True)
     ]
     return _Slots(places, loadings)
 

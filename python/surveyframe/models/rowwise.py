@@ -161,7 +161,7 @@ class Rowwise(Equations):
         """If `cautious`, the scores' products stand in for the information."""
         # Blocks stay in the cache. Those of a wide model must be long enough to be worth their table of products.
         step = max(_BLOCK_ROWS, self.size**2)
-        if len(self.weights) > step:
+        if len(self.weights) > 1.5 * step:
             blocks = (self.part(slice(start, start + step)) for start in range(0, len(self.weights), step))
             total = next(blocks).sums(point, cautious=cautious)
             return sum((block.sums(point, cautious=cautious) for block in blocks), total)

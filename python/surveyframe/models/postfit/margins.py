@@ -23,6 +23,7 @@ from surveyframe.inference.options import Options
 from surveyframe.inference.quantity import Quantity
 from surveyframe.inference.reporting import estimate_table, t_limits, t_tests
 from surveyframe.inference.results import Estimates
+from surveyframe.inference.standardized import complete_views
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View
 from surveyframe.models.domains import Reading
@@ -78,7 +79,8 @@ class _Averages(Estimand):
         return self._estimate(self.fits[0], views, options)
 
     def estimate_each(self, imputations: Iterable[Sequence[View]], options: Options) -> list[Estimates]:
-        return [self._estimate(fitted, views, options) for fitted, views in zip(self.fits, imputations, strict=True)]
+        each = (complete_views(views, self.terms, options) for views in imputations)
+        return [self._estimate(fitted, views, options) for fitted, views in zip(self.fits, each, strict=True)]
 
     def _estimate(self, fitted: Fitted, views: Sequence[View], options: Options) -> Estimates:
         gradients: list[Floats] = []

@@ -121,6 +121,10 @@ def _augmented(design: SurveyDesign, fitted: Fitted) -> pl.DataFrame:
     view = replace(View.of(sample, fitted.model.terms, []), frame=sample.counted_data())
     reading = Reading.of(fitted.model, view, Options(na_rm=True))
     complete, outcomes = reading.complete, fitted.mean.outcomes
+    if view.rows.reserve is not None:  # rows that only replicates use
+        complete = np.setdiff1d(
+            np.arange(len(view.rows)) if complete is None else complete, np.flatnonzero(view.rows.reserve)
+        )
     means = fitted.means(fitted.linear(reading.data.take(complete)))[0]
     observed = fitted.model.family.observed(reading.response.take(complete), fitted.mean)
     source = (np.arange(view.frame.height) if complete is None else complete).repeat(len(means))
