@@ -93,4 +93,4 @@ def doubt(population, x, y, d, residuals):
     rises = [(side(population - edge, 0) @ b).sum() for side, edge in ((np.minimum, x.min(0)), (np.maximum, x.max(0)))]
     changes = np.outer(rises, [-0.5, 1])
     looseness = np.abs(residuals).sum() / np.abs(y - y.mean()).sum()
-    return np.array([-changes.min(axis=1).sum(), changes.max(axis=1).sum()]) * min(looseness / 0.1, 1) ** 2
+    return np.array([-changes.min(axis=1).sum(), changes.max(axis=1).sum()]) * min(looseness / 0.09, 1) ** 2

@@ -13,7 +13,7 @@ from surveyframe.statistics.smoother.trend import Trend
 
 # A line whose residuals are less than this part of y's own deviations is close to an identity, such as women on people.
 # On real populations those held beyond the sample, and looser ones often did not.
-_TIGHT = 0.1
+_TIGHT = 0.09
 
 
 class Extrapolation(NamedTuple):

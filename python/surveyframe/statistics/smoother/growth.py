@@ -16,7 +16,7 @@ def growth_rates(sample: Sample, population: Points) -> Floats:
     """For each cell, the slope of log y on the one auxiliary, or 0.
 
     It is 0 unless y is positive in nearly every row, and that line leaves under half as much of its variance
-    unexplained as the line of y itself does, and hardly more than a power of x does.
+    unexplained as the line of y itself does, and not much more than a power of x does.
     """
     cells, x, positive = sample.x, sample.x.coords[0], sample.y > 0
     counted = cells.sum(positive.astype(np.float64))
@@ -28,7 +28,7 @@ def growth_rates(sample: Sample, population: Points) -> Floats:
     deviation = np.sqrt(cells.sum(centred**2) / rows)
     scores = zero_for_nan(divide(centred, cells.each(deviation)))
     straight, exponential, power = cells.sum(scores[[0, 0, 2]] * scores[[1, 3, 3]]) / rows  # correlations
-    fits = (exponential > 0) & (1 - exponential**2 < np.minimum((1 - straight**2) / 2, 1.1 * (1 - power**2)))
+    fits = (exponential > 0) & (1 - exponential**2 < np.minimum((1 - straight**2) / 2, 1.3 * (1 - power**2)))
     tail = population.coords[0, population.starts[1:] - 1] - mean[0]
     like_a_log = (deviation[3] < _STEEPEST) & (tail < _LONGEST_TAIL * deviation[0])
     enough = counted >= np.maximum(0.9 * cells.sizes, _FEWEST_ROWS)
