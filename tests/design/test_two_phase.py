@@ -270,6 +270,7 @@ def test_a_lazy_design_gives_the_same_and_pickles():
     [
         (lambda d: d.two_phase("~hours > 30"), "hours.*26 are 'missing'"),
         (lambda d: d.two_phase("~age"), "'age' must be true or false"),
+        (lambda d: d.two_phase("~sex"), "a condition is needed"),
         (lambda d: d.two_phase("~age < 0"), "true in no row"),
         (lambda d: d.two_phase('~sex == "f"', strata="~sex"), "nobody in 'sex = m'"),
         (lambda d: d.two_phase("~taken", strata="~hours"), "'hours' has 26 missing"),

@@ -12,6 +12,7 @@ import polars as pl
 from surveyframe.design.operations import Operation
 from surveyframe.design.sample import Sample
 from surveyframe.errors import SurveyError, listing
+from surveyframe.formula.columns import level_name
 from surveyframe.formula.terms import Term, columns_of
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.cells import Nesting
@@ -78,6 +79,11 @@ def read_status(term: Term, frame: pl.DataFrame, remedy: str) -> Bools:
     series = term.series(frame)
     if series.dtype == pl.Boolean and not series.null_count():
         return series.to_numpy()
+    if term.categorical and series.dtype != pl.Boolean:
+        example = level_name(series.drop_nulls().first())
+        raise SurveyError(
+            f"{term.name!r} has levels, and a condition is needed, such as I({term.name} == {example!r})."
+        )
     values = term.numbers(frame)
     if len(other := values[(values != 0) & (values != 1)]):
         found = listing("missing" if math.isnan(value) else value for value in np.unique(other).tolist())

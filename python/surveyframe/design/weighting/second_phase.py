@@ -1,7 +1,7 @@
 """Drawing a second phase from the sample's rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -125,8 +125,6 @@ class SecondPhase(Step):
     fixed: Bools
     #: The first phase's weights, for the whole sample.
     before: Floats
-    #: A unit that is alone in its stratum adds no variance.
-    ignores_lonely: bool = False
     name = "two_phase"
     subsamples = True
 
@@ -143,9 +141,8 @@ class SecondPhase(Step):
                 f"The second phase took only one unit in {named}, so its variance there is unknown. Merge each such "
                 "stratum with a neighbour, or give the design lonely_psu='adjust'."
             )
-        ignored = lonely_psu in ("remove", "certainty")
-        fixed = self.fixed if ignored else self.fixed & ~lonely
-        return SecondPhase(self.rows, self.stage, self.taken, self.chance, fixed, self.before, ignored)
+        # In a stratum of fixed size it adds no variance; counted as drawn independently, it adds its square.
+        return self if lonely_psu in ("remove", "certainty") else replace(self, fixed=self.fixed & ~lonely)
 
     def _over_sample(self, by_unit: Floats, outside: float) -> Floats:
         return self.rows.padded(self.stage.at_rows(by_unit), outside)
