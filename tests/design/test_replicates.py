@@ -9,6 +9,7 @@ import pytest
 
 import surveyframe as sf
 from surveyframe import SurveyDesign, SurveyError
+from surveyframe.design.replication import bootstrap
 from surveyframe.design.replication.half_samples import hadamard
 from surveyframe.numerics import progress
 from surveys import CLUSTERS, DESIGNS, STAGES, assert_same, clustered, households, simulate_households
@@ -204,3 +205,16 @@ def test_large_sets_of_replicates_give_what_small_ones_do(monkeypatch):
     monkeypatch.setattr("surveyframe.variance.row_totals._THREADED_ROWS", 0)
     for found, small in zip(estimates(), expected, strict=True):
         assert_same(found.drop("cv", "note", strict=False), small.drop("cv", "note", strict=False))
+
+
+def test_factors_that_are_not_kept_are_drawn_once_for_all_columns(monkeypatch):
+    def means():
+        design = SurveyDesign(households()).as_replicates("bootstrap", replicates=12, seed=1)
+        return sf.svy_mean(design, "~income + spend + age + edu")
+
+    monkeypatch.setattr(bootstrap, "_BLOCK_ENTRIES", 1)
+    kept, draws, draw = means(), [], bootstrap._multiplied
+    monkeypatch.setattr(bootstrap, "_KEPT_ENTRIES", 1)
+    monkeypatch.setattr(bootstrap, "_multiplied", lambda *arguments: draws.append(1) or draw(*arguments))
+    assert_same(means(), kept)
+    assert len(draws) == 12
