@@ -27,7 +27,8 @@ class GoodnessOfFit(Hypothesis):
 
     def __init__(self, term: Term, expected: Mapping[Any, float] | None) -> None:
         self.terms: Sequence[Term] = [term]
-        self.levels, self.shares = (None, None) if expected is None else _checked(expected)
+        self.shares = None if expected is None else _normalized(expected)
+        self.levels = list(expected or ())
 
     def test(self, view: View, options: Options) -> Estimates:
         term = self.terms[0]
@@ -42,7 +43,7 @@ class GoodnessOfFit(Hypothesis):
 
     def _matched(self, coded: Coded, present: Bools | None) -> tuple[Ints, Floats]:
         """Each row's place among the expected shares, and those."""
-        if self.levels is None or self.shares is None:
+        if self.shares is None:
             return coded.codes, np.full(coded.size, 1 / coded.size)
         name = self.terms[0].name
         places = positions(coded.labels, self.levels, name)
@@ -55,11 +56,11 @@ class GoodnessOfFit(Hypothesis):
         return np.maximum(places, 0)[coded.codes], self.shares
 
 
-def _checked(expected: Mapping[Any, float]) -> tuple[list[Any], Floats]:
+def _normalized(expected: Mapping[Any, float]) -> Floats:
     if not isinstance(expected, Mapping) or len(expected) < 2:
         raise SurveyError("p must map two or more levels to their shares, as in p={'a': 0.2, 'b': 0.8}.")
     shares = np.array([check_number(f"p[{level!r}]", share, 0) for level, share in expected.items()])
-    return list(expected), shares / shares.sum()
+    return np.asarray(shares / shares.sum())
 
 
 def _rao_scott(shares: Floats, covariance: Floats, expected: Floats, df: Floats) -> Tests:

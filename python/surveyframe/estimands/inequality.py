@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _NO_SHARE = "undefined: the mean, or the share of the poorest, is not above 0"
 
 
 def measures(given: Measure | Iterable[Measure]) -> list[Measure]:
-    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    listed: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     for measure in listed or [given]:
         check_choice("measure", measure, get_args(Measure))
     return list(dict.fromkeys(listed))

@@ -139,9 +139,13 @@ class Family(ABC):
         """What it means that this parameter is infinite."""
         return "separation: this term predicts some rows perfectly"
 
-    def observed(self, response: Response, mean: Mean) -> Floats | None:
-        """What each row's means (outcome, row) predict, for residuals; None if nothing."""
+    def observed(self, response: Response, mean: Mean) -> Floats:
+        """What each row's means (outcome, row) predict, for residuals."""
         return np.atleast_2d(response.values)[:1]
+
+    def expected(self, cases: Cases, point: Floats) -> Floats | None:
+        """The sample's fitted values (outcome, row), if they are not the means that new rows would get."""
+        return None
 
 
 @dataclass(frozen=True)

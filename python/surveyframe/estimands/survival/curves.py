@@ -19,6 +19,7 @@ from surveyframe.inference.options import Options
 from surveyframe.inference.points import points
 from surveyframe.inference.results import Estimates, Keys, stacked
 from surveyframe.inference.single_psu import support_of
+from surveyframe.inference.standardized import complete_views
 from surveyframe.inference.survival_limits import BEYOND, check_work, refitted_points, survival_table
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View, check_size
@@ -89,13 +90,13 @@ class _Curves:
 
         return refitted_points(domains.rows, self.survival[self.listed], refit)
 
-    def _listed(self, by_domain: Floats) -> Floats:
+    def _listed(self, by_domain: Any) -> Any:
         return by_domain.repeat(self.listed.sum(axis=1))
 
     @property
     def _counts(self) -> Floats | None:
         reserve = self.domains.rows.reserve
-        return None if reserve is None else 1.0 - reserve
+        return None if reserve is None else np.where(reserve, 0.0, 1.0)
 
     def _leaving_from(self, times: Floats, at: Floats) -> Floats:
         """How many of each domain's times are at or after each of `at`."""
@@ -117,9 +118,9 @@ class _Curves:
         beyond = (followed == 0) & (survival > 0)
         extras = {"n_risk": at_risk, "n_events": risk.strata.forward(events)[slots], "is_event_time": is_event_time}
         return Estimates(
-            Keys.of({"term": name, "at": times}, self.view.all_domains, self._listed(self.view.places)),  # type: ignore[arg-type]
+            Keys.of({"term": name, "at": times}, self.view.all_domains, self._listed(self.view.places)),
             np.where(beyond, np.nan, survival),
-            np.where(single_psu | beyond, np.nan, variances),  # type: ignore[operator]
+            np.where(single_psu | beyond, np.nan, variances),
             df if options.df is None else np.full(len(df), float(options.df)),
             n,
             extras=extras,
@@ -148,7 +149,7 @@ class KaplanMeier(Estimand):
 
     def estimate_each(self, imputations: Iterable[Sequence[View]], options: Options) -> list[Estimates]:
         """Imputations may have different event times, and each must give its curve at all of them."""
-        each, at = list(imputations), self.at
+        each, at = [complete_views(views, self.terms, options) for views in imputations], self.at
         if at is None and len(each) > 1:
             times = np.unique(np.concatenate([self._curves(views[0], options, None).risk.times for views in each]))
             at = times[np.isfinite(times)]
@@ -178,7 +179,7 @@ def kaplan_meier(formula: str, at: Any, schema: pl.DataFrame, options: Options) 
         raise FormulaError("svy_km gives a curve for each level of a term as it is. Leave out strata().")
     if not isinstance(right, Constant):
         by = [] if options.by is None else options.by if isinstance(options.by, (list, tuple)) else [options.by]
-        options = replace(options, by=[*by, f"~{right.text}"])  # type: ignore[list-item]
+        options = replace(options, by=[*by, f"~{right.text}"])
     return KaplanMeier(response, None if at is None else points("at", at, 0)), options
 
 

@@ -15,7 +15,7 @@ from surveyframe.inference.follow_up import Surv, read_strata, survival_sides
 from surveyframe.inference.view import View, both
 from surveyframe.models.basis import Basis, find_basis
 from surveyframe.models.equations import Equations, Score
-from surveyframe.models.family import Cases, Family, LinkMean, Response, Setup, Specification
+from surveyframe.models.family import Cases, Family, LinkMean, Mean, Response, Setup, Specification
 from surveyframe.models.links import LINKS
 from surveyframe.models.parameters import Parameter, Parameters
 from surveyframe.numerics.arithmetic import divide_or_zero
@@ -146,16 +146,23 @@ class Cox(Family):
     def runaway_note(self, parameter: Parameter) -> str:
         return "separation: a level has no events, or this term orders the events perfectly"
 
+    def observed(self, response: Response, mean: Mean) -> Floats:
+        return response.values[1:2]
+
+    def expected(self, cases: Cases, point: Floats) -> Floats:
+        """Each row's expected number of events, which makes the residuals martingale residuals."""
+        equations = self.set_up(cases).equations
+        assert isinstance(equations, CoxEquations)
+        return equations.likelihood(point).expected()[None]
+
     def set_up(self, cases: Cases) -> Setup:
-        matrix, risk, offset = cases.encoder.matrix(cases.data), Sampled(cases.response).risk, cases.data.offset
-        constant = np.zeros(len(matrix), dtype=np.bool_)
+        risk, constant = Sampled(cases.response).risk, np.zeros(len(cases.encoder.names), dtype=np.bool_)
         while True:
-            basis, columns = _centred(matrix, cases)
-            equations = CoxEquations(Cohort(risk, columns, cases.weights, self.efron), offset)
+            basis, columns = _centred(cases, constant)
+            equations = CoxEquations(Cohort(risk, columns, cases.weights, self.efron), cases.data.offset)
             if (informative := _informative(equations)).all():
                 break
             constant[np.flatnonzero(basis.kept)[1:][~informative]] = True
-            matrix[constant] = 0
         parameters = Parameters.of(basis, cases.encoder.names)
         rows = [
             row._replace(note=_CONSTANT) if odd else row for row, odd in zip(parameters.rows, constant, strict=True)
@@ -166,12 +173,17 @@ class Cox(Family):
         return Setup(equations, parameters, basis, LinkMean(LINKS["log"]))
 
 
-def _centred(matrix: Floats, cases: Cases) -> tuple[_Centred, Floats]:
-    """From the formula's columns, of which the first is the intercept: the basis, and the working columns."""
+def _centred(cases: Cases, left_out: Bools) -> tuple[_Centred, Floats]:
+    """The basis, and the working columns. The first of the formula's columns is the intercept."""
+    matrix = cases.encoder.matrix(cases.data)
+    matrix[left_out] = 0
     plain, order = find_basis(Matrix(matrix), cases.weights), cases.encoder.order
     mixture = plain.transform.T[1:].copy()
     mixture[:, 0] -= mixture @ divide_or_zero(matrix @ cases.weights, cases.weights.sum())
-    columns = matrix[1:] + mixture[:, :1] if plain.mixture is None else left_product(mixture, matrix)
+    if plain.mixture is None:
+        columns = np.add(matrix[1:], mixture[:, :1], out=matrix[1:])
+    else:
+        columns = left_product(mixture, matrix)
     return _Centred(plain.kept, mixture.T, plain.null_space[:, order], mixture[:, order]), columns
 
 

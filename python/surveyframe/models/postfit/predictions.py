@@ -18,6 +18,7 @@ from surveyframe.inference.results import Estimates, Keys
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View
 from surveyframe.models.domains import Reading
+from surveyframe.models.family import Cases
 from surveyframe.models.links import LINKS, Link
 from surveyframe.models.postfit.fitted import NOT_ESTIMABLE, Fits, Fitted, row_blocks
 from surveyframe.numerics.arithmetic import divide_or_zero
@@ -125,12 +126,15 @@ def _augmented(design: SurveyDesign, fitted: Fitted) -> pl.DataFrame:
         complete = np.setdiff1d(
             np.arange(len(view.rows)) if complete is None else complete, np.flatnonzero(view.rows.reserve)
         )
-    means = fitted.means(fitted.linear(reading.data.take(complete)))[0]
-    observed = fitted.model.family.observed(reading.response.take(complete), fitted.mean)
+    family, data, response = fitted.model.family, reading.data.take(complete), reading.response.take(complete)
+    weights = view.rows.weights if complete is None else view.rows.weights[complete]
+    means = family.expected(Cases(fitted.encoder, data, response, weights), fitted.point)
+    means = fitted.means(fitted.linear(data))[0] if means is None else means
+    observed = family.observed(response, fitted.mean)
     source = (np.arange(view.frame.height) if complete is None else complete).repeat(len(means))
     columns: dict[str, Any] = {}
     if outcomes is not None:
         columns["outcome"] = pl.Series(outcomes, dtype=pl.String).gather(np.arange(len(source)) % len(means))
-    columns.update(fitted=means.T.ravel(), residual=((np.nan if observed is None else observed) - means).T.ravel())
+    columns.update(fitted=means.T.ravel(), residual=(observed - means).T.ravel())
     keys = Keys.of({}, domain=np.zeros(len(source), dtype=np.intp))
     return Table(keys, columns, None, user_columns=view.frame[source].get_columns()).frame()

@@ -15,10 +15,13 @@ from surveyframe.statistics.totals import Total
 from surveyframe.variance.base import Variance
 from surveyframe.variance.rows import Groups
 from surveyframe.variance.statistic import Statistic
+from surveyframe.variance.within import blocks_of, places_within
 
 # A pass over the rows serves this many times in each domain, or fewer if there are many domains.
 _TIMES = 48
 _COVARIANCES = 1 << 20
+# Up to this many, one product for all domains is quicker than a pass for each span.
+_FEW_DOMAINS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +68,15 @@ class CumulativeHazard:
         for start in range(0, slots.shape[1], step):
             times = slice(start, start + step)
             statistics, loadings = self.parts(slots[:, times])
-            inner, own = variance.estimate([*statistics, *others], within=self.domains).within, loadings.shape[2]
-            assert inner is not None
+            inner, own = self._within(variance, [*statistics, *others]), loadings.shape[2]
             rows = loadings @ inner[:, :own]
             variances = np.einsum("dtk,dtk->dt", rows[:, :, :own], loadings)
             sizes = np.abs(loadings) @ np.sqrt(np.abs(np.einsum("dkk->dk", inner)))[:, :own, None]
             variances[np.abs(variances) <= 1e-14 * sizes[:, :, 0] ** 2] = 0  # only rounding error is left
             yield times, variances, rows[:, :, own:]
+
+    def _within(self, variance: Variance, statistics: Sequence[Statistic]) -> Floats:
+        if self.domains.size > _FEW_DOMAINS:
+            return np.asarray(variance.estimate(statistics, within=self.domains).within)
+        whole = np.asarray(variance.estimate(statistics, covariance=True).covariance)
+        return blocks_of(whole, places_within(statistics, self.domains))

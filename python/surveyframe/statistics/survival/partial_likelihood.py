@@ -48,6 +48,15 @@ class Cohort:
         earlier = np.arange(len(self.counted)) - (np.cumsum(self.events) - self.events)[self.counted]
         return earlier / self.events[self.counted]
 
+    @cached_property
+    def exits(self) -> Ints:
+        """Each row's last slot; for one that fails in a tied slot, that slot's place among them, after all slots."""
+        risk, places = self.risk, np.arange(self.risk.size)
+        places[self.tied] = risk.size + np.arange(len(self.tied))
+        exits = risk.last.copy()
+        exits[risk.failing] = places[risk.failing_slots]
+        return exits
+
 
 class PartialLikelihood:
     """At given relative risks. `factors`, by slot, multiply the columns: they make an interaction with time."""
@@ -79,12 +88,14 @@ class PartialLikelihood:
     @cached_property
     def _sums(self) -> tuple[Floats, Floats]:
         """The columns' weighted sums (column, slot) over those at risk, and over those who fail in tied slots."""
-        cohort = self.cohort
-        at_risk, failing = np.empty((len(cohort.columns), cohort.risk.size)), []
-        for column, sums in zip(cohort.columns, at_risk, strict=True):
-            sums[:] = cohort.risk.at_risk(values := column * self.weighted)
-            failing.append(cohort.risk.failed(values)[cohort.tied] if len(cohort.tied) else np.zeros(0))
-        return at_risk, np.reshape(failing, (len(at_risk), len(cohort.tied)))
+        cohort, risk = self.cohort, self.cohort.risk
+        at_risk, failing = (np.empty((len(cohort.columns), size)) for size in (risk.size, len(cohort.tied)))
+        for place, column in enumerate(cohort.columns):
+            sums = sum_by(cohort.exits, values := column * self.weighted, risk.size + len(cohort.tied))
+            leaving, failing[place] = sums[: risk.size], sums[risk.size :]
+            leaving[cohort.tied] += failing[place]
+            at_risk[place] = risk.staying(leaving, values)
+        return at_risk, failing
 
     def _mixed(self, column: int, of_all: Floats, of_failing: Floats) -> Floats:
         (at_risk, failing), tied = self._sums, self.cohort.tied
@@ -92,21 +103,17 @@ class PartialLikelihood:
         mixed[tied] -= failing[column] * of_failing[tied]
         return mixed
 
-    def _exposure(self, of_all: Floats, of_failing: Floats) -> Floats:
-        """By row, its risk times a sum over its slots, in the last of which Efron's rule spares it if it fails."""
-        risk = self.cohort.risk
+    def expected(self, factors: Any = 1.0) -> Floats:
+        """By row, its expected number of events. In its last slot, Efron's rule spares a row that fails."""
+        risk, (of_all, of_failing) = self.cohort.risk, self.inverse * self.failed * factors
         sums = risk.while_at_risk(of_all)
         if len(self.cohort.tied):
             sums[risk.failing] -= of_failing[risk.failing_slots]
         return sums * self.risks
 
-    def expected(self, factors: Any = 1.0) -> Floats:
-        """By row, its expected number of events."""
-        return self._exposure(*(self.inverse * self.failed * factors))
-
     def _observed(self, factors: Any) -> Floats:
         risk = self.cohort.risk
-        return risk.event * (factors[risk.last] if isinstance(factors, np.ndarray) else factors)
+        return np.asarray(risk.event * (factors[risk.last] if isinstance(factors, np.ndarray) else factors), np.float64)
 
     def derivatives(self, factors: Any = 1.0) -> tuple[Floats, Floats]:
         """The score, and the information between the plain columns and those times `factors`."""
@@ -121,11 +128,16 @@ class PartialLikelihood:
 
     def scores(self, factors: Any = 1.0) -> Floats:
         """The derivatives (column, row) of the score in each row's weight (Binder 1992)."""
-        cohort, observed = self.cohort, self._observed(factors)
-        scores, squares = cohort.columns * (observed - self.expected(factors)), self.square * self.failed * factors
+        cohort, risk, squares = self.cohort, self.cohort.risk, self.square * self.failed * factors
+        residuals, scores = self._observed(factors) - self.expected(factors), np.empty(cohort.columns.shape)
+        means, risks = self.inverse * factors, self.risks.take(risk.failing)
         for column, score in enumerate(scores):
-            score -= observed * self._mixed(column, *self.inverse)[cohort.risk.last]
-            score += self._exposure(self._mixed(column, *squares[:2]), self._mixed(column, *squares[1:]))
+            np.multiply(cohort.columns[column], residuals, out=score)
+            score += risk.while_at_risk(self._mixed(column, *squares[:2])) * self.risks
+            at_event = self._mixed(column, *means).take(risk.failing_slots)
+            if len(cohort.tied):
+                at_event += self._mixed(column, *squares[1:]).take(risk.failing_slots) * risks
+            score[risk.failing] -= at_event
         return scores
 
     def hazard_slopes(self) -> Floats:

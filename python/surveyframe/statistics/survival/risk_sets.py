@@ -1,6 +1,6 @@
 """Who is at risk at each event time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -62,11 +62,6 @@ class RiskSets:
     def size(self) -> int:
         return len(self.times)
 
-    def take(self, rows: Ints) -> "RiskSets":
-        """The same rows in another order."""
-        first = None if self.first is None else self.first[rows]
-        return replace(self, first=first, last=self.last[rows], event=self.event[rows])
-
     @cached_property
     def failing(self) -> Ints:
         """The rows with an event."""
@@ -78,7 +73,10 @@ class RiskSets:
 
     def at_risk(self, values: Floats | None) -> Floats:
         """By slot, the sum of the values of those at risk; without values, their number."""
-        leaving = sum_by(self.last, values, self.size)
+        return self.staying(sum_by(self.last, values, self.size), values)
+
+    def staying(self, leaving: Floats, values: Floats | None) -> Floats:
+        """The same, given the sums of those whose last slot it is."""
         return self.strata.backward(leaving if self.first is None else leaving - sum_by(self.first, values, self.size))
 
     def failed(self, values: Floats | None) -> Floats:
