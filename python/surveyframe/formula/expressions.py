@@ -117,15 +117,20 @@ def full_length(series: pl.Series, height: int) -> pl.Series:
 
 def by_row(exprs: Sequence[pl.Expr]) -> bool:
     """Whether the expressions can be computed a batch of rows at a time."""
-    return not any(_is_opaque(expr) or not expr.meta.is_row_separable() or _has_summary(expr) for expr in exprs)
+    return all(not _is_opaque(expr) and expr.meta.is_row_separable() and _parts_by_row(expr) for expr in exprs)
 
 
-def _has_summary(expr: pl.Expr) -> bool:
-    """polars 2.0 calls `x - x.mean()` separable, though not the mean by itself."""
-    waiting = expr.meta.pop()
+def _parts_by_row(expr: pl.Expr) -> bool:
+    """polars 2.0 calls `x - x.mean()` separable, and a Series that goes by position too."""
+    waiting = [expr]
     for part in waiting:
-        if not part.meta.is_literal() and not part.meta.is_column():
-            if not is_elementwise(part) and not part.meta.is_row_separable():
-                return True
-            waiting += part.meta.pop()
-    return False
+        if part.meta.is_column():
+            continue
+        if inputs := part.meta.pop():
+            separable = part is expr or is_elementwise(part) or part.meta.is_row_separable()
+        else:
+            separable = part.meta.is_literal() and part.meta.is_scalar()
+        if not separable:
+            return False
+        waiting += inputs
+    return True
