@@ -65,6 +65,7 @@ def find_basis(matrix: Matrix, weights: Floats, order: Ints | None = None) -> Ba
         _drop_aliased(gram, order, kept, recipes)
         if not kept.all():
             mixture = recipes[:dense, :dense][kept[:dense]]
+            _clear_aliased(kept, recipes, order)
             levels = [np.flatnonzero(kept[span]) for span, _ in matrix.spans()]
     null_space = _without_rounding(recipes[~kept], lengths)
     return Basis(kept[inverse], recipes[kept].T[inverse], null_space, mixture, levels)
@@ -78,6 +79,12 @@ def _drop_aliased(gram: Floats, order: Ints, kept: Bools, recipes: Floats) -> No
     independent[turn] = independent_columns(gram[np.ix_(turn, turn)], _ALIASED)
     recipes[columns[~independent]] = dependencies(gram, independent) @ recipes[columns]
     kept[columns] = independent
+
+
+def _clear_aliased(kept: Bools, recipes: Floats, order: Ints) -> None:
+    """Write the working columns without the aliased ones, whose coefficients must be 0."""
+    for column in sorted(np.flatnonzero(~kept), key=lambda column: -order[column]):
+        recipes[kept] -= np.outer(recipes[kept, column], recipes[column] / recipes[column, column])
 
 
 def _triangle(matrix: Floats, weights: Floats) -> Floats:

@@ -9,7 +9,9 @@ from surveyframe.formula.model_matrix import Encoder
 from surveyframe.models.equations import Score
 from surveyframe.models.family import Cases, Family, Setup
 from surveyframe.models.fitting import Fit, fit
+from surveyframe.models.rowwise import Rowwise
 from surveyframe.numerics.arrays import Bools, Floats, Ints
+from surveyframe.numerics.linalg import left_product
 
 
 class Block(ABC):
@@ -33,8 +35,12 @@ class Block(ABC):
     def scores(self) -> Sequence[Score]: ...
 
     @abstractmethod
-    def influence(self) -> Floats | None:
-        """Each row's influence (parameter, row) on the reported parameters; None if that would fill a sparse matrix."""
+    def influence(self, scores: Sequence[Score]) -> Floats:
+        """What these scores make each row's influence (parameter, row) on the reported parameters."""
+
+    @abstractmethod
+    def predictors(self) -> Sequence[Floats]:
+        """Of `Rowwise` equations, in every row."""
 
     @abstractmethod
     def refit(self, weights: Floats) -> Floats:
@@ -47,6 +53,10 @@ class Block(ABC):
     @abstractmethod
     def magnitudes(self) -> Floats:
         """As `Equations.magnitude`."""
+
+    def pick(self, values: Floats) -> Floats:
+        """From an array over all the complete rows."""
+        return values if self.rows is None else values[self.rows]
 
     def refit_one(self, fitted: Fit, domain: int, weights: Floats) -> Floats:
         point, runaways = fitted.refit(weights)
@@ -72,17 +82,20 @@ class Single(Block):
         self.unstable = np.zeros_like(self.infinite)[None]
 
     def scores(self) -> Sequence[Score]:
+        if not self.converged or not self.points.size:
+            return []
         with np.errstate(all="ignore"):
             return self.fit.equations.scores(self.fit.point)
 
-    def influence(self) -> Floats | None:
-        scores = self.scores()
-        if any(score.matrix.indicators for score in scores):
-            return None
+    def predictors(self) -> Sequence[Floats]:
+        assert isinstance(self.fit.equations, Rowwise)
+        return self.fit.equations.at(self.fit.point)
+
+    def influence(self, scores: Sequence[Score]) -> Floats:
         reported = self.setup.parameters.transform @ self.fit.bread
         total = np.zeros((len(reported), len(self.fit.equations.weights)))
         for score in scores:
-            total += score.mapped(reported) @ score.dense()
+            total += left_product(score.mapped(reported), score.matrix.filled()) * score.by_row()
         return total
 
     def refit(self, weights: Floats) -> Floats:

@@ -32,12 +32,14 @@ class CategoricalResponse(Family):
     def read(self, view: View) -> Response:
         coded, present = view.levels(self.term)
         _, used = compact(coded.codes if present is None else coded.codes[present], coded.size)
+        if len(used) < 2:  # the other levels then name the null rows
+            used = np.arange(coded.levels) if coded.levels <= MAX_OUTCOMES else used
         if len(used) > MAX_OUTCOMES:
             raise LimitError(
                 f"{self.term.name!r} has {len(used):,} levels, and the {self.name} family allows {MAX_OUTCOMES}. "
                 "Group them with cut(), or use another family."
             )
-        if len(used) == 1:
+        if len(used) == 1 and len(view.rows):
             only = level_names(coded.labels[used])[0]
             raise SurveyError(f"{self.term.name!r} is {only!r} in every row. The {self.name} family needs two levels.")
         codes = np.searchsorted(used, np.arange(coded.size)).astype(np.float64).take(coded.codes)

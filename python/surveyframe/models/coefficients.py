@@ -3,9 +3,11 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from surveyframe.errors import LimitError, SurveyError, check_flag
 from surveyframe.inference.domains import Domains
@@ -22,13 +24,13 @@ from surveyframe.models.blocks import Block
 from surveyframe.models.covariance import Uncertainty, uncertainties
 from surveyframe.models.domains import Reading, fit_blocks
 from surveyframe.models.family import Family, Specification
-from surveyframe.numerics.arrays import Bools, Floats, Ints
+from surveyframe.numerics.arrays import Floats, Ints
 
 NO_ROWS = "no complete rows"
 NOT_CONVERGED = "the fit did not converge; try another link or fewer terms"
 NO_RESIDUAL_DF = "the coefficients use up the degrees of freedom; df= sets them"
 _UNSTABLE = "separation in some replicates; merge levels, or linearize"
-_NO_TEST = "no test for a standard error of 0: the outcome is constant here, or fitted exactly"
+NO_TEST = "no test for a standard error of 0: the outcome is constant here, or fitted exactly"
 _OTHER_REFERENCE = "the imputations have different reference levels here; choose a commoner one with relevel()"
 
 
@@ -83,7 +85,7 @@ def as_estimates(family: Family, solved: Sequence[Solved], domains: Domains, joi
     starts = np.cumsum([0, *widths])
     label = _flat([np.tile(np.arange(*starts[i : i + 2]), len(each.n)) for i, each in enumerate(solved)], np.intp)
 
-    def by_domain(values: Sequence[Floats | Ints | Bools], dtype: type = np.float64) -> Floats:
+    def by_domain(values: Sequence[NDArray[Any]], dtype: type = np.float64) -> NDArray[Any]:
         return _flat([own.repeat(width) for own, width in zip(values, widths, strict=True)], dtype)
 
     labels = {"term": pl.Series("term", [row.term for row in rows], dtype=pl.String)}
@@ -114,7 +116,7 @@ def as_estimates(family: Family, solved: Sequence[Solved], domains: Domains, joi
     ).in_order()
 
 
-def _flat(arrays: Sequence[np.ndarray], dtype: type = np.float64) -> np.ndarray:  # type: ignore[type-arg]
+def _flat(arrays: Sequence[NDArray[Any]], dtype: type = np.float64) -> NDArray[Any]:
     return np.concatenate([np.zeros(0, dtype), *(array.ravel() for array in arrays)], dtype=dtype)
 
 
@@ -143,7 +145,7 @@ def coefficient_table(found: Estimates, options: Options, measure: str | None) -
     notes = (
         found.notes.plus(known & (found.variance < 0), NEGATIVE_VARIANCE)
         .plus(np.isnan(error), "no standard error: all rows lie in one PSU", fallback=True)
-        .plus(error == 0, _NO_TEST, fallback=True)
+        .plus(error == 0, NO_TEST, fallback=True)
         .plus(known & (found.df == 0), NO_RESIDUAL_DF)
     )
     columns = {

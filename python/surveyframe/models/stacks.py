@@ -150,15 +150,18 @@ class Stack(Block):
     def scores(self) -> Sequence[Score]:
         equations = self.stacked.equations
         with np.errstate(all="ignore"):
-            residuals = equations.likelihood.working(self.stacked.at(self.points), equations.response)[0]
+            residuals = equations.likelihood.working(self.predictors(), equations.response)[0]
         return [
             Score(own.parameters, own.matrix, each) for own, each in zip(equations.predictors, residuals, strict=True)
         ]
 
-    def influence(self) -> Floats:
+    def predictors(self) -> Sequence[Floats]:
+        return self.stacked.at(self.points)
+
+    def influence(self, scores: Sequence[Score]) -> Floats:
         reported, stacked = self.setup.parameters.transform @ self.breads, self.stacked
         total = np.zeros((reported.shape[1], stacked.count, stacked.length))
-        for score, matrix in zip(self.scores(), stacked.matrices, strict=True):
+        for score, matrix in zip(scores, stacked.matrices, strict=True):
             total += (score.mapped(reported) @ matrix).transpose(1, 0, 2) * stacked.runs(score.by_row())
         return total.reshape(len(total), len(self.rows))
 
@@ -166,7 +169,7 @@ class Stack(Block):
         stacked, weights = self.stacked, weights * self.real
         points, steps, _, done = stacked.solve(self.points, weights, stacked.equations.last_step)
         points = np.where(done[:, None], points + steps, np.nan)
-        for domain in np.flatnonzero(~done):
+        for domain in np.flatnonzero(~done).tolist():
             rows = slice(domain * stacked.length, (domain + 1) * stacked.length)
             alone = Fit(stacked.equations.part(rows), self.points[domain], np.zeros(0), True, 0, np.zeros(0))
             points[domain] = self.refit_one(alone, domain, weights[rows])
@@ -175,7 +178,7 @@ class Stack(Block):
     def noise(self, factors: Floats) -> Floats | None:
         equations = self.stacked.equations
         with np.errstate(all="ignore"):
-            pairs = equations.likelihood.noise(self.stacked.at(self.points), equations.response)
+            pairs = equations.likelihood.noise(self.predictors(), equations.response)
         return None if pairs is None else self.stacked.gram(pairs, factors * self.real)
 
     def magnitudes(self) -> Floats:

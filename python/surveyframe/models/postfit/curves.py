@@ -76,13 +76,13 @@ def _differences(fitted: Fitted, rows: Scenarios, name: str, grid: Floats, centr
     labels: dict[str, Any] = {"term": name, "at": at}
     if fitted.model.family.key == "outcome":
         labels["outcome"] = np.repeat(list(fitted.mean.outcomes or ())[1:], len(grid))
-    spread, ones = gradient @ fitted.covariance, np.ones(len(at))
+    ones = np.ones(len(at))
     return Estimates(
         Keys.of(labels),
         estimate,
-        np.maximum(np.einsum("ep,ep->e", spread, gradient), 0),
+        fitted.variances(gradient),
         fitted.df * ones,
         fitted.n * ones,
-        spread @ gradient.T if vcov else None,
+        gradient @ fitted.covariance @ gradient.T if vcov else None,
         {"ratio": ones, "reference": 1.0 * (at == centre)},
     )

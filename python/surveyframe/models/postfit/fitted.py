@@ -20,6 +20,7 @@ from surveyframe.inference.results import Estimates
 from surveyframe.inference.run import views
 from surveyframe.models.blocks import Single
 from surveyframe.models.coefficients import Solved, as_estimates, pool_coefficients, solve_views
+from surveyframe.models.covariance import CANCELLED, EXACT_FIT
 from surveyframe.models.family import Mean, Specification
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.numerics.matrix import Matrix
@@ -95,6 +96,17 @@ class Fitted:
         if self.mean.outcomes is not None and len(self.mean.outcomes) < 2:
             return "the rows have only one outcome"
         return "separation in some replicates" if (block.unstable & coefficient).any() else None
+
+    def variances(self, gradients: Floats) -> Floats:
+        """Of some functions of the parameters, from their gradients (function, parameter). Rounding error is 0."""
+        found = np.einsum("fp,fp->f", gradients @ self.covariance, gradients)
+        exact = EXACT_FIT * self._magnitude * np.einsum("fp,fp->f", gradients @ self.block.fit.bread, gradients)
+        cancelled = CANCELLED * (np.abs(gradients) @ np.sqrt(np.abs(self.covariance.diagonal()))) ** 2
+        return np.where(found <= exact + cancelled, 0, found)
+
+    @cached_property
+    def _magnitude(self) -> float:
+        return self.block.fit.equations.magnitude()
 
     def linear(self, data: ModelData) -> Linear:
         basis, original = self.block.setup.basis, self.encoder.compact(data)

@@ -7,6 +7,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from surveyframe.inference.results import Estimates
 from surveyframe.inference.standardized import complete_views
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View
+from surveyframe.models.coefficients import NO_TEST
 from surveyframe.models.domains import Reading
 from surveyframe.models.postfit.fitted import NOT_ESTIMABLE, Fits, Fitted, variables_of
 from surveyframe.models.postfit.predictions import logit_limits
@@ -47,6 +49,7 @@ _RESULT_COLUMNS = (
     "df",
     "n",
     "fmi",
+    "response",
     "label",
     "vcov",
     "note",
@@ -71,6 +74,7 @@ class _Averages(Estimand):
 
     def __init__(self, fits: Fits, formula: Terms) -> None:
         self.fits, self.terms, self.nodes = fits.usable(self.method), fits.model.terms, variables_of(formula)
+        self.response = fits.model.family.terms[0].name
 
     @abstractmethod
     def averages(self, rows: Scenarios) -> Iterator[_Average]: ...
@@ -96,9 +100,9 @@ class _Averages(Estimand):
             [estimation.Reading((view, quantities(view)) for view in views)], options
         )
         gradient = np.concatenate(gradients)[np.argsort(np.concatenate(places), kind="stable")]
-        unknown, spread = np.isnan(gradient).any(axis=1), np.nan_to_num(gradient) @ fitted.covariance
-        variance = found.variance + np.maximum(np.einsum("ep,ep->e", spread, gradient), 0)
-        covariance = None if found.covariance is None else found.covariance + spread @ gradient.T
+        unknown, gradient = np.isnan(gradient).any(axis=1), np.nan_to_num(gradient)
+        variance = found.variance + fitted.variances(gradient)
+        covariance = None if found.covariance is None else found.covariance + gradient @ fitted.covariance @ gradient.T
         estimate, df = np.where(unknown, np.nan, found.estimate), np.full(len(found), fitted.df)
         found = replace(found, estimate=estimate, variance=variance, covariance=covariance, df=df)
         return found.noting(unknown & (found.n > 0), NOT_ESTIMABLE)
@@ -113,10 +117,12 @@ class _Averages(Estimand):
         for labels, scenarios in self.averages(scenarios_of(fitted, reading)):
             values: Any = 0.0
             gradients: Any = 0.0
+            size = 0.0
             for data, factor in scenarios:
                 linear = fitted.linear(data)
                 means, slopes = fitted.means(linear)
-                values += means * factor
+                values += (terms := means * factor)
+                size += float(np.abs(np.nan_to_num(terms)).mean())
                 gradients += np.array([fitted.gradient(linear.matrix, own * factor, sums) for own in slopes])
             unknown = np.isnan(values).any(axis=0)
             gradients[:, groups.total(unknown) > 0] = np.nan
@@ -124,7 +130,13 @@ class _Averages(Estimand):
             table[:, slice(None) if complete is None else complete] = np.where(unknown, 0, values)
             for place, (column, gradient) in enumerate(zip(table, gradients, strict=True)):
                 outcome = {} if fitted.mean.outcomes is None else {"outcome": fitted.mean.outcomes[place]}
-                yield Quantity({**labels, **outcome}, Ratio(domains, [column, present]), present), gradient
+                mean, finish = Ratio(domains, [column, present]), partial(_without_rounding, size)
+                yield Quantity({**labels, **outcome}, mean, present, finish=finish), gradient
+
+
+def _without_rounding(size: float, found: Estimates) -> Estimates:
+    """Values that are the same in every row, but for the rounding of terms of this size, have no variance."""
+    return replace(found, variance=np.where(found.variance <= (1e-14 * size) ** 2, 0, found.variance))
 
 
 def _domain_means(groups: Groups) -> Matrix:
@@ -166,7 +178,7 @@ class Margins(_Averages):
         if self.fits[0].mean.bounded and (outside := (low <= 0) | (high >= 1)).any():
             low, high = np.where(outside, logit_limits(found, options.conf_level), (low, high))
             found = found.noting(outside, "limits from the logit scale, since the t interval leaves 0 to 1")
-        return estimate_table(found, options, (low, high))
+        return estimate_table(found, options, (low, high), {"response": self.response})
 
 
 def _free_name(name: str) -> str:
@@ -192,4 +204,5 @@ class Effects(_Averages):
                 yield _Average({"term": name, "level": settings.labels[place]}, scenarios)
 
     def report(self, found: Estimates, options: Options) -> Table:
-        return estimate_table(found, options, extras=t_tests(found))
+        found = found.noting(found.variance == 0, NO_TEST)
+        return estimate_table(found, options, extras={**t_tests(found), "response": self.response})
