@@ -276,6 +276,8 @@ def test_a_name_is_never_a_pattern(name, column):
     frame = pl.DataFrame({"y": [1, 2], "g": column}).rename({"g": name})
     for design in (SurveyDesign(frame), SurveyDesign(frame.lazy())):
         assert sf.svy_total(design, "y", by=name)["estimate"].to_list() == [1, 2]
+        assert sorted(sf.svy_total(design, "y", by=name, overall=True)["estimate"]) == [1, 2, 3]
+        assert design.select("y").join(frame, on="y").data.equals(frame)
         assert total(design.filter(**{name: column[1]}), "y") == 2
         assert total(design, f"~is.na(`{name}`)") == 0
         assert sf.svy_total(design, f"~factor(`{name}`)")["estimate"].to_list() == [1, 1]

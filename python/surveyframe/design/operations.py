@@ -172,7 +172,7 @@ class Lookup:
                 f"The join would drop {matches.null_count()} rows that have no match, such as {example}. "
                 "Use how='left' to keep them with nulls."
             )
-        values = [series for series in self.other if series.name not in self.on]
+        values = [series.alias("") for series in self.other if series.name not in self.on]
         return frame.with_columns(s.gather(matches).alias(name) for s, name in zip(values, self.names, strict=True))
 
 

@@ -54,14 +54,15 @@ class Domains:
         return [self._with_label(levels, own - OVERALL) for levels, own in zip(self.levels, self.codes, strict=True)]
 
     def _with_label(self, levels: pl.Series, codes: Ints) -> pl.Series:
-        names = pl.concat([pl.Series(levels.name, [self.overall_label]), level_names(levels)])
+        names = pl.concat([pl.Series([self.overall_label]), level_names(levels.alias(""))])
         listed = names if isinstance(levels.dtype, pl.Enum) else names.gather(np.union1d(codes, 0))
         if (listed.slice(1) == self.overall_label).any():
             raise SurveyError(
                 f"{levels.name!r} has the value {self.overall_label!r}, which is also the label of the overall rows. "
                 "Choose another label, as in overall='Everyone'."
             )
-        return names.gather(codes).cast(pl.Enum(listed.drop_nulls().unique(maintain_order=True)))
+        dtype = pl.Enum(listed.drop_nulls().unique(maintain_order=True))
+        return names.gather(codes).cast(dtype).alias(levels.name)
 
     def with_overall(self, label: str) -> "tuple[Domains, list[tuple[Ints, Ints]]]":
         """These and the domains of each subset of the terms, the whole set first.
