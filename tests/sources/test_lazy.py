@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 import surveyframe as sf
+from batches import in_small_batches
 from surveyframe import SurveyDesign, SurveyError
-from surveyframe.design.deferred import Query
 from surveyframe.variance.rows import Rows
-from surveys import CLUSTERS, DESIGNS, STAGES, TOTALS, assert_same, clustered, households
+from surveys import CLUSTERS, DESIGNS, STAGES, assert_same, clustered, households, totals
 
 WARNER = sf.Warner(0.8)
 HABIT = sf.Misclassification([[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8]], ["school", "college", "degree"])
@@ -24,6 +24,8 @@ STREAMED = {
     "hartley-rao": DESIGNS["hartley-rao"],
     "weights only": DESIGNS["weights only"],
     "stratified": DESIGNS["stratified"],
+    "lonely strata": lambda data: SurveyDesign(data, strata=pl.col("age") // 2, weights="~w", lonely_psu="adjust"),
+    "averaged strata": lambda data: SurveyDesign(data, strata=pl.col("age") // 2, lonely_psu="average"),
     "simple random": lambda data: SurveyDesign(data, population=1000),
     "supplied": lambda data: SurveyDesign.from_replicates(data, **{**JACKKNIFE.replicate_spec, "df": None}),
 }
@@ -38,6 +40,19 @@ SUMS = [
     lambda d: sf.rr_mean(d, "~employed", device=WARNER, by="~sex"),
     lambda d: sf.rr_total(d, "~income", device=sf.DeviceI(a=[1, 2], b=[0, 5]), by="~band"),
     lambda d: sf.rr_mean(d, "~edu", device=HABIT),
+    lambda d: sf.svy_mean(d, "~word + hours", by="~sex + band", na_rm=True, overall=True, vcov=True),
+    lambda d: sf.svy_mean(d, "~word + hours", by="~sex", na_rm=True, interval="skew", deff=True),
+    lambda d: sf.svy_ratio(d, "~spend", "~hours", by="~band", na_rm=True, deff="replace", overall=True),
+    lambda d: sf.rr_mean(d, "~employed", device=WARNER, by="~sex", overall=True, vcov=True),
+    lambda d: d.group_by("sex", "band", overall=True).agg(
+        sf.prop(), sf.n(), gap=sf.mean("income") - sf.mean("hours", na_rm=True)
+    ),
+    lambda d: d.group_by("band").agg(sf.sd("hours", na_rm=True), gap=sf.total("income") / sf.count()),
+    lambda d: sf.svy_var(d, "~hours + I(income + 1e5) + I(0 * age + 0.1)", by="~band", na_rm=True),
+    lambda d: sf.svy_corr(d, "~hours + income + age", na_rm=True),
+    lambda d: sf.svy_ttest(d, "hours ~ I(visits > 2)", by="~sex", na_rm=True),
+    lambda d: sf.svy_ttest(d, "hours ~ 1", na_rm=True),
+    lambda d: sf.svy_chisq(d, "~word + sex", by="~band", na_rm=True, overall=True),
 ]
 
 
@@ -52,8 +67,7 @@ def data():
 @pytest.fixture
 def streaming_only(monkeypatch):
     """Small batches, and no way to read everything at once."""
-    monkeypatch.setattr(Query, "batches", lambda query: query.source.collect().iter_slices(37))
-    monkeypatch.setattr(Query, "collect", lambda query: pytest.fail("the rows were collected"))
+    return in_small_batches(monkeypatch, rows=45, parts=2)
 
 
 @pytest.mark.usefixtures("streaming_only")
@@ -93,7 +107,7 @@ def test_other_verbs_and_steps_match(data, kind):
         lambda d: sf.svy_mean(d.filter(pl.col("age") > 99), "~income", by="~sex"),
         lambda d: sf.svy_quantile(d, "~income"),
         lambda d: sf.svy_glm(d, "income ~ centred"),
-        lambda d: sf.svy_mean(sf.rake(d, "~edu + sex", totals=TOTALS), "~income"),
+        lambda d: sf.svy_mean(sf.rake(d, "~edu + sex", totals=totals("edu", "sex")), "~income"),
         lambda d: d.summary(),
         lambda d: d.to_frame(),
     ):
@@ -114,7 +128,9 @@ def test_only_the_named_columns_are_read(tmp_path):
 
 def test_a_query_may_give_its_rows_in_any_order():
     source = households().lazy().sort(pl.int_range(pl.len()).shuffle())
-    lazy, eager = (sf.calibrate(clustered(frame), "~edu + age", totals=TOTALS) for frame in (source, households()))
+    lazy, eager = (
+        sf.calibrate(clustered(frame), "~edu + age", totals=totals("edu", "age")) for frame in (source, households())
+    )
     assert_same(sf.svy_mean(lazy, "~income"), sf.svy_mean(eager, "~income"))
 
 

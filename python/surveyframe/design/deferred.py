@@ -1,10 +1,10 @@
-"""A design on a LazyFrame: the query, and the operations to replay on whatever is read from it.
+"""A design on a query: the query, and the operations to replay on whatever is read from it.
 
-Design variables and outcomes are always read in one query, since a lazy frame need not give its rows in the same
+Design variables and outcomes are always read in one query, since an engine need not give its rows in the same
 order twice.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -16,26 +16,25 @@ from surveyframe.design.projection import Projection, projected
 from surveyframe.design.sample import Sample
 from surveyframe.design.structure import Structure
 from surveyframe.design.supplied import Supplied
-from surveyframe.formula.expressions import explained
-from surveyframe.formula.positions import LazySchema, keeps_order
+from surveyframe.formula.positions import LazySchema
 from surveyframe.formula.terms import columns_of
+from surveyframe.sources.engines.base import Source
+from surveyframe.sources.engines.polars_query import PolarsQuery
 
 Recipe: TypeAlias = Structure | Supplied
-
-_BATCH_VALUES = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
 class Query:
     """What one verb needs of a lazy design."""
 
-    source: pl.LazyFrame
-    width: int
+    source: Source
+    columns: Sequence[str]
     recipe: Recipe
     operations: Sequence[Operation]
 
     @property
-    def by_row(self) -> bool:
+    def in_batches(self) -> bool:
         return all(step.by_row for step in self.operations) and all(term.by_row for term in self.recipe.terms)
 
     def replay(self, sample: Sample) -> Sample:
@@ -44,34 +43,25 @@ class Query:
         return sample
 
     def collect(self) -> Sample:
-        with explained("the lazy frame"):
-            frame = self.source.collect()
-        return self.replay(self.recipe.build(frame))
-
-    def batches(self) -> Iterator[pl.DataFrame]:
-        with explained("the lazy frame"):
-            yield from self.source.collect_batches(chunk_size=max(_BATCH_VALUES // max(self.width, 4), 1024))
+        return self.replay(self.recipe.build(self.source.collect(self.columns)))
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Origin:
     """The user's query, shared by every design that comes from it."""
 
-    query: pl.LazyFrame
-    columns: Sequence[str]
+    source: Source
 
     @cached_property
-    def in_fixed_order(self) -> pl.LazyFrame:
+    def in_fixed_order(self) -> Source:
         """A query that keeps no order is read once, so that rows and weights that are asked for apart line up."""
-        if keeps_order(self.query):
-            return self.query
-        with explained("the lazy frame"):
-            return self.query.collect().lazy()
+        source = self.source
+        return source if source.keeps_order() else PolarsQuery(source.collect(source.empty.columns).lazy())
 
 
 @dataclass(frozen=True, eq=False)
 class Deferred:
-    source: Source
+    origin: Origin
     recipe: Recipe
     #: An empty frame with the design's present columns.
     empty: pl.DataFrame
@@ -79,7 +69,7 @@ class Deferred:
 
     @property
     def frame(self) -> pl.DataFrame:
-        return LazySchema.of(self.source.query, self.empty)
+        return LazySchema.of(self.empty, self.origin.source.keeps_order)
 
     def then(self, operation: Operation | NewColumns, frame: pl.DataFrame | None = None) -> "Deferred":
         if isinstance(operation, Projection):
@@ -103,6 +93,6 @@ class Deferred:
             operations.append(recorded)
             needed.update(recorded.reads)
         needed.update(columns_of(self.recipe.terms))
-        names = [name for name in self.source.columns if name in needed] or self.source.columns[:1]
-        source = self.source.in_fixed_order if fixed_order else self.source.query
-        return Query(source.select(pl.selectors.by_name(names)), len(names), self.recipe, operations[::-1])
+        source = self.origin.in_fixed_order if fixed_order else self.origin.source
+        names = source.empty.columns
+        return Query(source, [name for name in names if name in needed] or names[:1], self.recipe, operations[::-1])

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from surveyframe.design import variables
+from surveyframe.design.batching import Batching, OfStages
 from surveyframe.design.joint_matrix import in_unit_order
 from surveyframe.design.sample import Sample
 from surveyframe.design.variables import TOLERANCE
@@ -47,6 +48,10 @@ class Structure:
     def weights_by_row(self) -> bool:
         """Whether a row's weight can be known without counting the sample."""
         return self.weights is not None or bool(self.probs)
+
+    def in_batches(self) -> Batching | None:
+        """None if it needs all the rows at once."""
+        return OfStages.of(self)
 
     def build(self, frame: pl.DataFrame, sizes: Floats | None = None) -> Sample:
         """The sample in `frame`. Without clusters, `sizes` may say how many sampled rows each row stands for."""

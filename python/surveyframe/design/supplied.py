@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from surveyframe.design.batching import Batching, OfReplicates
 from surveyframe.design.sample import Sample
 from surveyframe.design.variables import read_fractions, read_weights
 from surveyframe.errors import DesignError, check_flag, check_method, check_number
@@ -63,14 +64,20 @@ class Supplied:
         fraction = [self.sampling_fraction] if isinstance(self.sampling_fraction, Term) else []
         return [self.weights, *fraction, *(Term(name, (name,), False) for name in names)]
 
-    def build(self, frame: pl.DataFrame) -> Sample:
+    def in_batches(self) -> Batching | None:
+        """None if it needs all the rows at once."""
+        return OfReplicates.of(self)
+
+    def build(self, frame: pl.DataFrame, *, trusted: bool = False) -> Sample:
+        """If the replicates are `trusted`, a missing one is found only when totals are made of it."""
         if not frame.height:
             raise DesignError("The data have no rows. A design needs at least one.")
         table = self.table(frame)
         weights, reserve = self._weights(frame, table)
-        if not table.looks_complete():
-            table.check()
-        self._check_scale(table, weights)
+        if not trusted:
+            if not table.looks_complete():
+                table.check()
+            self._check_scale(table, weights)
         replicates = Columns(len(self.rscales), weights, table.read, table.read_all, self.combined)
         df = table.degrees_of_freedom if self.df is None else self.df.__float__
         fraction = self.sampling_fraction

@@ -9,7 +9,7 @@ import polars as pl
 from surveyframe.design import description, export, operations, projection
 from surveyframe.design import imputations as imputing
 from surveyframe.design.arguments import structure
-from surveyframe.design.deferred import Deferred, Recipe, Source
+from surveyframe.design.deferred import Deferred, Origin, Recipe
 from surveyframe.design.operations import Operation
 from surveyframe.design.population import Population
 from surveyframe.design.replication import methods
@@ -23,7 +23,8 @@ from surveyframe.formula.terms import Terms, columns_of, resolve
 from surveyframe.formula.unordered import with_enums
 from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Seed, generator
-from surveyframe.sources.frames import as_frame, collected, schema_frame
+from surveyframe.sources.engines.base import Source
+from surveyframe.sources.frames import as_sample, collected, schema_frame
 
 if TYPE_CHECKING:
     from surveyframe.estimands.pipeline.aggregate import Aggregate
@@ -41,7 +42,8 @@ class SurveyDesign:
     Designs are immutable: whatever changes one returns a new one.
 
     Args:
-        data: A polars DataFrame or LazyFrame, a pandas DataFrame or an Arrow table.
+        data: A polars or pandas DataFrame, or an Arrow table. On a polars LazyFrame, a DuckDB relation or a Spark
+            DataFrame the design stays lazy, and each verb reads what it needs.
         ids: Cluster ids, one term a stage, always nested in the strata. None or "~1": no clusters.
         strata: Strata, one term a stage.
         weights: Final weights. Zero is allowed.
@@ -91,7 +93,7 @@ class SurveyDesign:
         lonely_psu: str = "fail",
         population: Any = None,
     ) -> None:
-        frame, known = as_frame(data), Population().of(population)
+        frame, known = as_sample(data), Population().of(population)
         schema = schema_frame(frame)
         recipe = structure(schema, ids, strata, weights, probs, fpc, joint, variance, beta, lonely_psu, known)
         self._start(frame, schema, recipe, known)
@@ -139,7 +141,7 @@ class SurveyDesign:
             >>> svy_total(design, "~y").select("estimate", "std_error").row(0)
             (20.0, 10.0)
         """
-        frame = as_frame(data)
+        frame = as_sample(data)
         schema = schema_frame(frame)
         recipe = supplied(
             schema,
@@ -158,12 +160,10 @@ class SurveyDesign:
         design._start(frame, schema, recipe, Population().of(population))
         return design
 
-    def _start(
-        self, frame: pl.DataFrame | pl.LazyFrame, schema: pl.DataFrame, recipe: Recipe, known: Population
-    ) -> None:
+    def _start(self, frame: pl.DataFrame | Source, schema: pl.DataFrame, recipe: Recipe, known: Population) -> None:
         self._recipe, self._population = recipe, known
-        if isinstance(frame, pl.LazyFrame):
-            self._states = [Deferred(Source(frame, schema.columns), recipe, schema)]
+        if isinstance(frame, Source):
+            self._states = [Deferred(Origin(frame), recipe, frame.empty)]
             return
         self._states = [recipe.build(frame)]
         if not isinstance(known.source, pl.LazyFrame) and known.size is not None:

@@ -46,6 +46,9 @@ class TTest(Descriptive):
 
     terms: Sequence[Term]
 
+    def streams(self, options: Options) -> bool:
+        return True
+
     def quantities(self, view: View, options: Options) -> Iterator[Quantity]:
         response = self.terms[0]
         values, present = view.values(response)
@@ -62,7 +65,7 @@ class TTest(Descriptive):
 
 def two_groups(view: View, term: Term, present: Bools | None) -> tuple[Coded, Bools | None]:
     coded, present = complete_groups(view, term, present)
-    if coded.size != 2:
+    if view.whole.has_all(view.rows.together.within(coded.codes, max(coded.size, 1)), present) and coded.size != 2:
         raise SurveyError(
             f"svy_ttest compares two groups, and {term.name!r} has {coded.size}: {listing(coded.labels)}. "
             "Filter the design to two, or test them all with fit_glm(...).test()."
@@ -75,9 +78,12 @@ def difference_in_means(
 ) -> Quantity:
     second, first = (only(coded.codes == level, present) for level in (1, 0))
     statistic = MeanDifference(view.domains, [values * second, second, values * first, first])
-    totals = statistic.totals()
-    size = np.abs(divide(totals[0], totals[1])) + np.abs(divide(totals[2], totals[3]))
-    return Quantity({"term": name}, statistic, present, finish=partial(as_t_test, options, size))
+
+    def finish(found: Estimates) -> Estimates:
+        totals = statistic.totals()
+        return as_t_test(options, np.abs(divide(totals[::2], totals[1::2])).sum(axis=0), found)
+
+    return Quantity({"term": name}, statistic, present, finish=finish)
 
 
 def as_t_test(options: Options, size: Floats | float, found: Estimates) -> Estimates:
@@ -108,7 +114,7 @@ def t_table(found: Estimates, method: str, conf_level: float | None) -> Table:
 
 
 @dataclass(eq=False)
-class EqualMeans(hypotheses.Hypothesis):
+class EqualMeans(hypotheses.OfLevels):
     """The Wald test that all groups have the same mean."""
 
     terms: Sequence[Term]
@@ -125,14 +131,15 @@ class EqualMeans(hypotheses.Hypothesis):
     def means(self, groups: Groups, scores: Floats, present: Bools | None) -> Ratio | Influenced:
         return Ratio(groups, [only(scores, present), present])
 
-    def test(self, view: View, options: Options) -> Estimates:
-        return self.compare(view, *self.groups(view), options)
-
-    def compare(self, view: View, values: Floats, coded: Coded, present: Bools | None, options: Options) -> Estimates:
+    def levels(self, view: View) -> hypotheses.Levels:
+        values, coded, present = self.groups(view)
         scores = self.scores(view, values, present)
         codes, counts = hypotheses.used_levels(view.domains, coded, present)
         groups = view.domains.within(codes, int(counts.max(initial=1)))
-        found = estimate_within(view, Quantity({}, self.means(groups, scores, present), present), options)
+        return hypotheses.Levels({}, self.means(groups, scores, present), present, counts=[counts])
+
+    def conclude(self, view: View, levels: hypotheses.Levels, options: Options) -> Estimates:
+        found, (counts,) = estimate_within(view, levels, options), levels.counts
 
         def test(domains: Ints, shape: Sequence[int]) -> Tests:
             means, covariance = found.select(domains, np.arange(shape[0]))

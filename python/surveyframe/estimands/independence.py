@@ -9,9 +9,8 @@ import numpy as np
 from surveyframe.errors import FormulaError, LimitError, check_choice
 from surveyframe.formula.terms import Term
 from surveyframe.inference.estimation import estimate_within
-from surveyframe.inference.hypotheses import Hypothesis, as_estimates, by_shape, used_levels
+from surveyframe.inference.hypotheses import Levels, OfLevels, as_estimates, by_shape, used_levels
 from surveyframe.inference.options import Options
-from surveyframe.inference.quantity import Quantity
 from surveyframe.inference.results import Estimates
 from surveyframe.inference.view import View, both
 from surveyframe.numerics.arrays import Floats, Ints
@@ -25,7 +24,7 @@ _METHODS = {"F": "Rao-Scott F", "Chisq": "Rao-Scott chi-square", "Wald": "Wald F
 
 
 @dataclass(eq=False)
-class Independence(Hypothesis):
+class Independence(OfLevels):
     terms: Sequence[Term]
     statistic: ChiSquare = "F"
 
@@ -35,7 +34,7 @@ class Independence(Hypothesis):
             raise FormulaError(f"svy_chisq needs two terms, as in '~a + b', and got {len(self.terms)}.")
         self.method = _METHODS[self.statistic]
 
-    def test(self, view: View, options: Options) -> Estimates:
+    def levels(self, view: View) -> Levels:
         (first, has_first), (second, has_second) = map(view.levels, self.terms)
         present = both(has_first, has_second)
         (rows, heights), (columns, widths) = (used_levels(view.domains, coded, present) for coded in (first, second))
@@ -47,7 +46,11 @@ class Independence(Hypothesis):
         groups, pearson = view.domains.within(rows * width + columns, cells), self.statistic in ("F", "Chisq")
         statistic = Shares(groups, [present], cells) if pearson else Total(groups, [present])
         statistic.relative = True  # one PSU gives no test
-        found = estimate_within(view, Quantity({}, statistic, present), options)
+        return Levels({}, statistic, present, counts=[heights, widths])
+
+    def conclude(self, view: View, levels: Levels, options: Options) -> Estimates:
+        found, (heights, widths) = estimate_within(view, levels, options), levels.counts
+        width = int(widths.max(initial=1))
 
         def test(domains: Ints, shape: Sequence[int]) -> Tests:
             kept = (np.arange(shape[0])[:, None] * width + np.arange(shape[1])).ravel()

@@ -12,7 +12,7 @@ from surveyframe.errors import check_choice
 from surveyframe.estimands.share_limits import within_range
 from surveyframe.formula.columns import level_names
 from surveyframe.formula.terms import Term
-from surveyframe.inference.design_effects import with_design_effect
+from surveyframe.inference.design_effects import design_effect
 from surveyframe.inference.estimand import Descriptive
 from surveyframe.inference.options import Options
 from surveyframe.inference.quantity import Quantity
@@ -37,7 +37,7 @@ class Sums(Descriptive):
         check_choice("deff", self.deff, (False, True, "replace"))
 
     def streams(self, options: Options) -> bool:
-        return not self.deff
+        return True
 
     def quantity(self, view: View, term: Term) -> Quantity:
         raise NotImplementedError
@@ -48,8 +48,7 @@ class Sums(Descriptive):
     def quantities(self, view: View, options: Options) -> Iterator[Quantity]:
         for quantity in self.plain_quantities(view):
             if self.deff:
-                replacement = self.deff == "replace"
-                quantity.finish = partial(with_design_effect, view, quantity.statistic, quantity.present, replacement)
+                quantity.finish = design_effect(view, quantity.statistic, quantity.present, self.deff == "replace")
             yield quantity
 
     def report(self, found: Estimates, options: Options) -> Table:

@@ -17,10 +17,14 @@ from surveyframe.statistics.moments import Correlation, PopulationVariance
 class Variances(Descriptive):
     terms: Sequence[Term]
 
+    def streams(self, options: Options) -> bool:
+        return True
+
     def quantities(self, view: View, options: Options) -> Iterator[Quantity]:
         for term in self.terms:
             values, present = view.values(term)
-            yield Quantity({"term": term.name}, PopulationVariance.of(view.domains, values, present), present)
+            statistic = PopulationVariance.of(view.domains, values, present, whole=view.whole)
+            yield Quantity({"term": term.name}, statistic, present)
 
 
 @dataclass(eq=False)
@@ -31,9 +35,13 @@ class Correlations(Descriptive):
         if len(self.terms) < 2:
             raise FormulaError("svy_corr needs two or more terms, as in '~a + b'.")
 
+    def streams(self, options: Options) -> bool:
+        return True
+
     def quantities(self, view: View, options: Options) -> Iterator[Quantity]:
         check_size("the pairs", len(self.terms) * (len(self.terms) - 1) // 2, view.all_domains.size)
         columns = [(term.name, *view.values(term)) for term in self.terms]
         for (first, x, has_x), (second, y, has_y) in combinations(columns, 2):
             present = both(has_x, has_y)
-            yield Quantity({"term": f"{first}:{second}"}, Correlation.of(view.domains, x, y, present), present)
+            statistic = Correlation.of(view.domains, x, y, present, view.whole)
+            yield Quantity({"term": f"{first}:{second}"}, statistic, present)

@@ -21,8 +21,8 @@ from surveyframe.inference.view import View, only
 from surveyframe.numerics.arithmetic import divide, divide_or_zero
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.numerics.distributions import normal_quantile
-from surveyframe.statistics.moments import centred
 from surveyframe.statistics.quantiles import Distribution
+from surveyframe.statistics.whole import AT_HAND
 from surveyframe.variance.rows import Groups
 from surveyframe.variance.statistic import Influenced
 
@@ -48,6 +48,9 @@ class Ranks(EqualMeans):
             raise FormulaError("svy_ranktest needs groups to compare, as in 'y ~ g'.")
         self.method = "KruskalWallis" if self.name == "wilcoxon" else self.name
 
+    def streams(self, options: Options) -> bool:
+        return False
+
     def groups(self, view: View) -> tuple[Floats, Coded, Bools | None]:
         return view.once(self, lambda: self._read(view))
 
@@ -64,7 +67,7 @@ class Ranks(EqualMeans):
     def means(self, groups: Groups, scores: Floats, present: Bools | None) -> Influenced:
         """Ranks stay fixed, on replicates too."""
         sizes = groups.weighted_total(present)
-        influence = centred(groups, scores, present) * groups.at_rows(divide_or_zero(1.0, sizes))
+        influence = AT_HAND.centred(groups, scores, present) * groups.at_rows(divide_or_zero(1.0, sizes))
         return Influenced(groups, [influence], divide(groups.weighted_total(only(scores, present)), sizes))
 
     def test(self, view: View, options: Options) -> Estimates:
@@ -74,7 +77,7 @@ class Ranks(EqualMeans):
                 f"svy_ranktest needs two or more groups, and {self.terms[1].name!r} has {coded.size}. Widen the filter."
             )
         if coded.size > 2:
-            return self.compare(view, values, coded, present, options)
+            return super().test(view, options)
         means = self.means(view.domains.within(coded.codes, 2), self.scores(view, values, present), present)
         influence = np.asarray(means.columns[0]) * (2 * coded.codes - 1)
         difference = Influenced(view.domains, [influence], means.value[1::2] - means.value[::2])

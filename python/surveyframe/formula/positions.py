@@ -1,6 +1,6 @@
 """Values given by position, such as a Series or a matrix, which need a query that keeps its rows in one order."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -17,12 +17,12 @@ _IN_ORDER = {
 class LazySchema(pl.DataFrame):
     """An empty frame with a lazy design's columns, which knows the query behind them."""
 
-    source: pl.LazyFrame | None = None
+    keeps_order: Callable[[], bool] | None = None
 
     @classmethod
-    def of(cls, source: pl.LazyFrame, columns: pl.DataFrame) -> "LazySchema":
+    def of(cls, columns: pl.DataFrame, keeps_order: Callable[[], bool]) -> "LazySchema":
         schema = cls(columns)
-        schema.source = source
+        schema.keeps_order = keeps_order
         return schema
 
 
@@ -64,11 +64,11 @@ def _step_keeps_order(plan: Any) -> bool:
 
 def check_order(schema: pl.DataFrame, what: str) -> None:
     """Refuse `what`, which goes by position, if the schema is that of a query in no fixed order."""
-    if isinstance(schema, LazySchema) and schema.source is not None and not keeps_order(schema.source):
+    if isinstance(schema, LazySchema) and schema.keeps_order is not None and not schema.keeps_order():
         raise DesignError(
             f"{what} goes by position, but the lazy query may give its rows in another order each time, as after a "
-            "join, group_by, unique or sort. Call .collect() on the query and take the values from that frame, "
-            "or join the values on by a key."
+            "join, group_by, unique or sort, or in DuckDB or Spark. Call .collect() on the query and take the values "
+            "from that frame, or join the values on by a key."
         )
 
 

@@ -6,6 +6,9 @@ from functools import partial
 
 from surveyframe.formula.terms import Term
 from surveyframe.inference.estimation import Reading, estimate_readings
+from surveyframe.inference.folds.scan import NotByRow, Scan
+from surveyframe.inference.folds.sheets import Work
+from surveyframe.inference.folds.sums import estimate_sums
 from surveyframe.inference.options import Options
 from surveyframe.inference.pooling import rubin
 from surveyframe.inference.quantity import Quantity
@@ -28,6 +31,14 @@ class Estimand(ABC):
         each = (complete_views(views, self.terms, options) for views in imputations)
         return [self.estimate(views, options).in_order() for views in each]
 
+    def streams(self, options: Options) -> bool:
+        """Whether to try `estimate_scan` on a lazy design, before reading its columns into memory."""
+        return False
+
+    def estimate_scan(self, scan: Scan, by: Sequence[Term], options: Options) -> list[Estimates]:
+        """Each imputation's estimates, a batch at a time."""
+        raise NotByRow
+
     def pool(self, each: Sequence[Estimates]) -> Estimates:
         return rubin(each)
 
@@ -46,10 +57,6 @@ class Descriptive(Estimand):
     def quantities(self, view: View, options: Options) -> Iterable[Quantity]:
         """A generator spares memory where there are many."""
 
-    def streams(self, options: Options) -> bool:
-        """Whether each row's columns depend on that row alone, so that a lazy design can be summed by batches."""
-        return False
-
     def estimate(self, views: Sequence[View], options: Options) -> Estimates:
         return self.estimate_each([views], options)[0]
 
@@ -57,3 +64,9 @@ class Descriptive(Estimand):
         read, jointly = partial(self.quantities, options=options), options.vcov or self.within
         readings = [Reading(own_views(views, read, options, jointly=jointly)) for views in imputations]
         return estimate_readings(readings, options, within=self.within)
+
+    def estimate_scan(self, scan: Scan, by: Sequence[Term], options: Options) -> list[Estimates]:
+        """It is checked that each row's columns depend only on that row and on `view.whole`."""
+        work = Work(self.terms, by, options.overall_label, partial(self.quantities, options=options))
+        conclude = partial(estimate_readings, options=options, within=self.within)
+        return estimate_sums(scan, work, options, conclude, within=self.within)

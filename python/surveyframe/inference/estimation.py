@@ -1,6 +1,6 @@
 """From quantities to estimates: one variance call for as many of them as can share it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -19,6 +19,8 @@ from surveyframe.inference.view import View, check_size
 from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.variance.base import Estimated
+from surveyframe.variance.rows import Groups
+from surveyframe.variance.statistic import Statistic
 from surveyframe.variance.within import blocks_of
 
 MAX_COVARIANCES = 5_000
@@ -33,13 +35,19 @@ class Reading:
     """One imputation's quantities, view by view."""
 
     views: Iterable[tuple[View, Iterable[Quantity]]]
-    #: From a quantity's number to whether each of its bases lies in one PSU, where its own rows cannot show that.
-    single_psu: Callable[[int], Bools] | None = None
+
+
+class Request(NamedTuple):
+    """The arguments of a call of `Variance.estimate`."""
+
+    statistics: Sequence[Statistic]
+    covariance: bool
+    skewness: bool
+    within: Groups | None
 
 
 class _Entry(NamedTuple):
     reading: int
-    number: int
     view: View
     quantity: Quantity
 
@@ -60,7 +68,7 @@ def estimate_readings(readings: Sequence[Reading], options: Options, *, within: 
     blocks: list[list[tuple[Ints, Floats]]] = [[] for _ in readings]
     for batch in _batches(readings, options, within):
         index = batch[0].reading
-        found, covariances[index], block = _estimate_batch(batch, readings, options, within)
+        found, covariances[index], block = _estimate_batch(batch, options, within)
         for entry, piece in zip(batch, found, strict=True):
             pieces[entry.reading].append(piece)
         if block is not None:
@@ -100,13 +108,12 @@ def estimate_within(view: View, quantity: Quantity, options: Options) -> Within:
 
 def _entries(readings: Sequence[Reading], options: Options) -> Iterator[_Entry]:
     for index, reading in enumerate(readings):
-        number = estimates = 0
+        estimates = 0
         for view, quantities in reading.views:
             for quantity in quantities:
                 estimates += quantity.statistic.groups.size
                 _check_size(estimates, view.all_domains.size, options.vcov)
-                yield _Entry(index, number, view, quantity)
-                number += 1
+                yield _Entry(index, view, quantity)
 
 
 def _check_size(estimates: int, domains: int, covariance: bool) -> None:
@@ -140,31 +147,37 @@ def _joins(first: _Entry, entry: _Entry, columns: int, covariance: bool, within:
 
 
 def _estimate_batch(
-    batch: Sequence[_Entry], readings: Sequence[Reading], options: Options, within: bool
+    batch: Sequence[_Entry], options: Options, within: bool
 ) -> tuple[list[_Piece], Floats | None, Floats | None]:
     """The pieces, the covariance of all their rows, and the covariances within the domains."""
     for entry in batch:
         entry.view.check_complete(options)
     view, quantities = batch[0].view, [entry.quantity for entry in batch]
-    statistics = [quantity.statistic for quantity in quantities]
-    nested = within and all(quantity.order is None for quantity in quantities)
-    if within:
-        _check_within(sum(statistic.groups.size for statistic in statistics), view.domains.size, nested)
-    raw = view.sample.variance.estimate(
-        statistics,
-        covariance=options.vcov or (within and not nested),
-        skewness=options.interval == "skew" or any(quantity.skewed for quantity in quantities),
-        within=view.domains if nested else None,
-    )
+    raw = view.sample.variance.estimate(**_request(batch, options, within)._asdict())
     noise = restore_noise(view.sample.variance, quantities, raw)
     pieces, runs, start = [], [], 0
     for entry in batch:
         run = slice(start, start := start + entry.quantity.statistic.groups.size)
-        pieces.append(_piece(entry, readings[entry.reading], raw, run, noise.get(entry.quantity), options))
+        pieces.append(_piece(entry, raw, run, noise.get(entry.quantity), options))
         runs.append(run)
     if raw.covariance is None and raw.within is None:
         return pieces, None, None
     return pieces, *_covariances(raw, quantities, pieces, runs, options.vcov, within)
+
+
+def requests(readings: Sequence[Reading], options: Options, *, within: bool) -> Iterator[Request]:
+    """What `estimate_readings` will ask of the variances."""
+    return (_request(batch, options, within) for batch in _batches(readings, options, within))
+
+
+def _request(batch: Sequence[_Entry], options: Options, within: bool) -> Request:
+    domains, quantities = batch[0].view.domains, [entry.quantity for entry in batch]
+    statistics = [quantity.statistic for quantity in quantities]
+    nested = within and all(quantity.order is None for quantity in quantities)
+    if within:
+        _check_within(sum(statistic.groups.size for statistic in statistics), domains.size, nested)
+    skewness = options.interval == "skew" or any(quantity.skewed for quantity in quantities)
+    return Request(statistics, options.vcov or (within and not nested), skewness, domains if nested else None)
 
 
 def _check_within(estimates: int, domains: int, nested: bool) -> None:
@@ -176,12 +189,10 @@ def _check_within(estimates: int, domains: int, nested: bool) -> None:
         )
 
 
-def _piece(
-    entry: _Entry, reading: Reading, raw: Estimated, run: slice, noise: Floats | None, options: Options
-) -> _Piece:
+def _piece(entry: _Entry, raw: Estimated, run: slice, noise: Floats | None, options: Options) -> _Piece:
     view, quantity = entry.view, entry.quantity
     statistic, estimate, variance = quantity.statistic, raw.estimate[run], raw.variance[run]
-    n, df, single_psu = _support(entry, reading, estimate, variance)
+    n, df, single_psu = _support(entry, estimate, variance)
     if np.count_nonzero(n) < len(n):
         estimate = np.where(n == 0, np.nan, estimate)
     if statistic.relative and np.count_nonzero(single_psu):
@@ -210,14 +221,14 @@ def _piece(
     return _Piece(quantity.labels, width, found if quantity.finish is None else quantity.finish(found))
 
 
-def _support(entry: _Entry, reading: Reading, estimate: Floats, variance: Floats) -> tuple[Floats, Floats, Bools]:
+def _support(entry: _Entry, estimate: Floats, variance: Floats) -> tuple[Floats, Floats, Bools]:
     """For each of the statistic's groups: its rows, its degrees of freedom, and whether it lies in one PSU."""
     quantity, design = entry.quantity, entry.view.sample.variance
     base = quantity.base or entry.view.domains
     n, df, single_psu = design.support(base, quantity.present)
     if not design.knows_psus and quantity.statistic.relative and no_variance(estimate, variance).any():
-        probe = reading.single_psu
-        single_psu = lies_in_one_psu(design, base, quantity.present) if probe is None else probe(entry.number)
+        probe = quantity.single_psu
+        single_psu = lies_in_one_psu(design, base, quantity.present) if probe is None else probe()
     levels = len(estimate) // max(base.size, 1)
     return (n, df, single_psu) if levels == 1 else (n.repeat(levels), df.repeat(levels), single_psu.repeat(levels))
 

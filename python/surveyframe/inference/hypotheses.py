@@ -2,16 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
 from surveyframe.formula.columns import Coded
+from surveyframe.formula.terms import Term
 from surveyframe.inference.domains import distinct
 from surveyframe.inference.estimand import Estimand
+from surveyframe.inference.estimation import Reading
+from surveyframe.inference.folds.scan import Scan
+from surveyframe.inference.folds.sheets import Work
+from surveyframe.inference.folds.sums import estimate_sums
 from surveyframe.inference.options import Options
 from surveyframe.inference.pooling import Aligned, mean, observed_df
+from surveyframe.inference.quantity import Quantity
 from surveyframe.inference.results import Estimates, Keys, stacked
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View
@@ -42,6 +48,38 @@ class Hypothesis(Estimand):
 
     def report(self, found: Estimates, options: Options) -> Table:
         return table_of_tests(found, self.method)
+
+
+@dataclass(eq=False, kw_only=True)
+class Levels(Quantity):
+    """A table in each domain, as large as the largest."""
+
+    #: For each axis, how many levels each domain has.
+    counts: Sequence[Ints]
+
+
+class OfLevels(Hypothesis):
+    """A test of a table's estimates, from their covariance within each domain."""
+
+    @abstractmethod
+    def levels(self, view: View) -> Levels: ...
+
+    @abstractmethod
+    def conclude(self, view: View, levels: Levels, options: Options) -> Estimates: ...
+
+    def test(self, view: View, options: Options) -> Estimates:
+        return self.conclude(view, self.levels(view), options)
+
+    def streams(self, options: Options) -> bool:
+        return True
+
+    def estimate_scan(self, scan: Scan, by: Sequence[Term], options: Options) -> list[Estimates]:
+        def tested(reading: Reading) -> Estimates:
+            tables = [(view, cast(Levels, levels)) for view, (levels,) in reading.views]
+            return stacked([self.conclude(view, levels, options) for view, levels in tables]).in_order()
+
+        work = Work(self.terms, by, options.overall_label, lambda view: [self.levels(view)])
+        return estimate_sums(scan, work, options, lambda readings: list(map(tested, readings)), within=True)
 
 
 def as_estimates(keys: Keys, tests: Tests, n: Floats) -> Estimates:

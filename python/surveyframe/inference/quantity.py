@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from surveyframe.inference.results import Estimates
-from surveyframe.numerics.arrays import Floats, Ints
+from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.variance.rows import Groups
 from surveyframe.variance.statistic import Statistic
 
@@ -59,3 +59,5 @@ class Quantity:
     skewed: bool = False
     #: On replicates, asks for the extra "transformed_variance": that of this function of the estimate.
     transform: Callable[[Floats], Floats] | None = None
+    #: Says whether each of its bases lies in one PSU, where the rows at hand cannot show that.
+    single_psu: Callable[[], Bools] | None = None

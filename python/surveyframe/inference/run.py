@@ -1,18 +1,18 @@
 """The runner behind every verb. It owns the domains, the overall rows, the imputations and the result frame."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import polars as pl
 
-from surveyframe.design.imputations import alike
 from surveyframe.design.survey_design import SurveyDesign, imputations_of, sample_of, schema_of, states_of
 from surveyframe.formula.terms import Term, columns_of, resolve
-from surveyframe.inference import streaming
 from surveyframe.inference.estimand import Estimand
+from surveyframe.inference.folds.scan import NotByRow, Scan
 from surveyframe.inference.options import Options
 from surveyframe.inference.results import Estimates
 from surveyframe.inference.standardized import complete_views
-from surveyframe.inference.view import View
+from surveyframe.inference.view import View, views_of_each
 
 
 def run(design: SurveyDesign, estimand: Estimand, options: Options) -> pl.DataFrame:
@@ -22,8 +22,10 @@ def run(design: SurveyDesign, estimand: Estimand, options: Options) -> pl.DataFr
 def estimates(design: SurveyDesign, estimand: Estimand, options: Options) -> Estimates:
     """The estimates, pooled if the design has imputations."""
     by = resolve(options.by, schema_of(design), "by")
-    each = streaming.estimate_each(states_of(design), estimand, by, options)
-    return pooled(estimand, each or estimand.estimate_each(_views(design, estimand.terms, by, options), options))
+    if estimand.streams(options) and (scan := Scan.of(states_of(design), columns_of([*estimand.terms, *by]))):
+        with suppress(NotByRow):
+            return pooled(estimand, estimand.estimate_scan(scan, by, options))
+    return pooled(estimand, estimand.estimate_each(_views(design, estimand.terms, by, options), options))
 
 
 def pooled(estimand: Estimand, each: Sequence[Estimates]) -> Estimates:
@@ -37,12 +39,5 @@ def views(design: SurveyDesign, terms: Sequence[Term], options: Options) -> Iter
 
 
 def _views(design: SurveyDesign, terms: Sequence[Term], by: Sequence[Term], options: Options) -> Iterator[list[View]]:
-    first = None
-    for imputation in imputations_of(design):
-        sample = sample_of(imputation, columns_of([*terms, *by]))
-        if first is not None and alike(first.sample, sample, columns_of(by)):
-            view = first.on(sample, [*terms, *by])  # so that their estimates share a pass over the weights
-        else:
-            view = View.of(sample, terms, by)
-        first = first or view
-        yield view.with_overall(options.overall_label)
+    samples = (sample_of(imputation, columns_of([*terms, *by])) for imputation in imputations_of(design))
+    return views_of_each(samples, terms, by, options.overall_label)

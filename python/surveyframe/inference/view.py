@@ -1,6 +1,6 @@
 """What an estimand reads from."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from surveyframe.design.imputations import alike
 from surveyframe.design.sample import Sample
 from surveyframe.design.survey_design import SurveyDesign, sample_of, schema_of
 from surveyframe.errors import LimitError, SurveyError
@@ -18,6 +19,7 @@ from surveyframe.inference.domains import EVERYONE, Domains
 from surveyframe.inference.options import Options
 from surveyframe.inference.results import Keys
 from surveyframe.numerics.arrays import Bools, Floats, Ints
+from surveyframe.statistics.whole import AT_HAND, Whole
 from surveyframe.variance.rows import Groups, Rows
 from surveyframe.variance.statistic import Statistic
 
@@ -59,6 +61,8 @@ class View:
     missing: dict[str, Bools] = field(default_factory=dict)
     #: The categorical terms that have been read.
     categoricals: list[Coded] = field(default_factory=list)
+    #: For what depends on all the rows, which a lazy design does not have at hand.
+    whole: Whole = AT_HAND
     _read: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
@@ -143,6 +147,20 @@ class View:
             return coded if coded.size else Coded(coded.codes, coded.labels.extend_constant(None, 1)), None
         self.missing[term.name] = missing
         return Coded(np.where(missing, 0, coded.codes), coded.labels.head(max(coded.levels, 1))), ~missing
+
+
+def views_of_each(
+    samples: Iterable[Sample], terms: Sequence[Term], by: Sequence[Term], overall_label: str | None
+) -> Iterator[list[View]]:
+    """Each imputation's views."""
+    first = None
+    for sample in samples:
+        if first is not None and alike(first.sample, sample, columns_of(by)):
+            view = first.on(sample, [*terms, *by])  # so that their estimates share a pass over the weights
+        else:
+            view = View.of(sample, terms, by)
+        first = first or view
+        yield view.with_overall(overall_label)
 
 
 def _coarser(parents: Ints, codes: Ints) -> tuple[Ints, dict[Hashable, Any]]:

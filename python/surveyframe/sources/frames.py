@@ -12,12 +12,17 @@ from surveyframe.formula.columns import is_number
 from surveyframe.formula.expressions import explained
 from surveyframe.formula.positions import LazySchema
 from surveyframe.sources.columns import as_column, is_instance
+from surveyframe.sources.engines import source_of
+from surveyframe.sources.engines.base import Source
+from surveyframe.sources.engines.polars_query import PolarsQuery
 
 
 def as_frame(data: Any, argument: str = "data") -> pl.DataFrame | pl.LazyFrame:
     """A polars frame of the data. The named levels of a pandas index become its last columns."""
     if isinstance(data, (pl.DataFrame, pl.LazyFrame)):
         return data.clone()
+    if (source := source_of(data)) is not None:
+        return source.collect(source.empty.columns)
     try:
         if is_instance(data, "pandas", "DataFrame"):
             return _of_columns([*data.items(), *_named_levels(data)], argument)
@@ -30,8 +35,8 @@ def as_frame(data: Any, argument: str = "data") -> pl.DataFrame | pl.LazyFrame:
     except pl.exceptions.PolarsError as error:
         raise SurveyError(f"Cannot convert {argument} to polars: {error}. Leave out that column.") from error
     raise SurveyError(
-        f"{argument} must be a polars DataFrame or LazyFrame, a pandas DataFrame or an Arrow table, "
-        f"not {type(data).__name__}."
+        f"{argument} must be a polars DataFrame or LazyFrame, a pandas DataFrame, an Arrow table, a DuckDB relation "
+        f"or a Spark DataFrame, not {type(data).__name__}."
     )
 
 
@@ -80,9 +85,14 @@ def collected(data: Any, argument: str = "data") -> pl.DataFrame:
         return frame.collect() if isinstance(frame, pl.LazyFrame) else frame
 
 
-def schema_frame(frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+def as_sample(data: Any) -> pl.DataFrame | Source:
+    """A design's data. A query stays with its engine."""
+    return source_of(data) or collected(data)
+
+
+def schema_frame(frame: pl.DataFrame | pl.LazyFrame | Source) -> pl.DataFrame:
     """A frame to check names and types against, without reading a lazy one."""
     if isinstance(frame, pl.DataFrame):
         return frame
-    with explained("the lazy frame's columns"):
-        return LazySchema.of(frame, pl.DataFrame(schema=frame.collect_schema()))
+    source = PolarsQuery(frame) if isinstance(frame, pl.LazyFrame) else frame
+    return LazySchema.of(source.empty, source.keeps_order)

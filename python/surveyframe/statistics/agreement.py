@@ -7,7 +7,7 @@ import numpy as np
 
 from surveyframe.numerics.arithmetic import divide, divide_or_zero, zero_for_nan
 from surveyframe.numerics.arrays import Bools, Floats, Ints
-from surveyframe.statistics.moments import centred
+from surveyframe.statistics.whole import AT_HAND
 from surveyframe.variance.rows import Groups
 from surveyframe.variance.statistic import Influenced, Statistic
 
@@ -44,7 +44,7 @@ class Alpha(Statistic):
 
     @classmethod
     def of(cls, groups: Groups, items: Sequence[Floats], present: Bools | None) -> "Alpha":
-        deviations = [centred(groups, item, present) for item in items]
+        deviations = [AT_HAND.centred(groups, item, present) for item in items]
         squares, score = np.zeros(len(items[0])), np.zeros(len(items[0]))
         for deviation in deviations:
             squares += deviation * deviation

@@ -1,95 +1,126 @@
-"""The variance of a sample without clusters whose rows are not in memory.
+"""The variance of a sample without clusters, a batch of its rows at a time.
 
-Each row at hand stands for a cell of rows from one stratum and group. The sum of squares splits into a part between
-cells, which their totals give, and a part within them, which takes a second reading of the rows. Sums of raw squares
-would spare that reading, but lose every digit when the mean is large.
+The first rows of each batch carry the whole sample's totals by stratum and group. They set each stratum's centre and
+add no squares, and the other rows do the reverse, so the batches' sums of squares add up to the sample's. Raw squares
+would spare a second reading of the rows, but lose every digit when the mean is large.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from surveyframe.numerics.arithmetic import zero_for_nan
-from surveyframe.numerics.arrays import Floats, Ints
-from surveyframe.numerics.groups import sum_by
+from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.cells import CountedNesting, Grid, Nesting
+from surveyframe.numerics.groups import any_by
 from surveyframe.variance.base import Estimated
-from surveyframe.variance.forms import Spread
-from surveyframe.variance.influence import linearize
+from surveyframe.variance.component import Linear
+from surveyframe.variance.forms import Form, Spread
+from surveyframe.variance.influence import Influence
 from surveyframe.variance.linearized import Linearized, standardized
 from surveyframe.variance.rows import Groups
+from surveyframe.variance.stages import Sampling
 from surveyframe.variance.statistic import Statistic
 
 
-class Rescan(NamedTuple):
-    """A batch of the rows that count."""
+@dataclass(eq=False)
+class InPart(Statistic):
+    """A statistic on a batch. It is linearized at the whole sample's totals, whatever those of the batch."""
 
-    #: The row at hand that stands for each.
-    cells: Ints
-    #: For each statistic, its weighted columns.
-    columns: Sequence[Sequence[Floats]]
+    inner: Statistic
+    whole: Floats
+
+    @classmethod
+    def of(cls, inner: Statistic, carried: Floats) -> "InPart":
+        """`carried` has the sums (column, row) of the first rows."""
+        groups, start = inner.groups, carried.shape[1]
+        first = Groups(groups.rows, None if groups.codes is None else groups.codes[:start], groups.size)
+        sums = [groups.rows.weights * (1.0 if values is None else values) for values in inner.columns]
+        for own, known in zip(sums, carried, strict=True):
+            own[:start] = known
+        found = cls(groups, inner.columns, inner, np.array([first.total(known) for known in carried]), presummed=sums)
+        found.block, found.relative = inner.block, inner.relative
+        return found
+
+    def finish(self, totals: Floats) -> Floats:
+        return self.inner.finish(self.whole)
+
+    def gradient(self, totals: Floats) -> Floats:
+        return self.inner.gradient(self.whole)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Elements(Linearized):
-    #: How many rows each row at hand stands for.
-    sizes: Floats
-    rescan: Callable[[], Iterable[Rescan]]
+class _InBatch(Sampling):
+    carried: int
 
-    def estimate(
-        self,
-        statistics: Sequence[Statistic],
-        *,
-        covariance: bool = False,
-        skewness: bool = False,
-        within: Groups | None = None,
-    ) -> Estimated:
-        (form,) = self.sampling.forms
+    @cached_property
+    def _by_stratum(self) -> Sampling:
+        """The same design, with one unit for each stratum."""
+        stage = self.stages[0]
+        strata, size = stage.strata, stage.strata.size
+        examples = any_by(strata.codes[: self.carried], np.arange(self.carried), size)
+        fraction = None if stage.fraction is None else stage.fraction[examples]
+        counted = CountedNesting(np.arange(size), size, strata.counts)
+        return Sampling((replace(stage, strata=counted, fraction=fraction),), self.lonely_psu)
+
+    def _on_rows(self, form: Form) -> Spread:
         assert isinstance(form, Spread)
-        share = self.sizes / form.strata.counts[form.strata.codes]
-        between = Spread(None, form.scale * self.sizes, form.strata, share)
-        plain = Spread(None, self.sizes, form.strata, share)
-        totals = [statistic.totals() for statistic in statistics]
-        variances, skews = [], []
-        for statistic, total, (squares, cubes) in zip(
-            statistics, totals, self._inside_cells(statistics, totals), strict=True
-        ):
-            groups, pick = statistic.groups, statistic.groups.rows.pick
-            binning = groups.binning(None)
-            means = [binning.sum(statistic.weighted(i) / pick(self.sizes)) for i in range(len(statistic.columns))]
-            influence = linearize(statistic, total, binning.cells, means)
-            inside = groups.total(pick(form.scale * squares))
-            if statistic.block:  # a row moves its own level's share by 1 - p, and the others' by -p
-                shares = zero_for_nan(statistic.finish(total))
-                pooled = np.repeat(inside.reshape(-1, statistic.block).sum(axis=1), statistic.block)
-                inside = (1 - shares) ** 2 * inside + shares**2 * (pooled - inside)
-            variances.append(influence.variance([between]) + inside)
-            if skewness:
-                cells, values = influence.cells, influence.values
-                strata, centres = plain.centres(cells, values)
-                offsets = (values - strata.spread(centres)).ravel()
-                third = plain.moment(cells, values, 3) + groups.total(3 * offsets * pick(squares) + pick(cubes))
-                skews.append(standardized(third, plain.moment(cells, values, 2) + groups.total(pick(squares))))
-        estimate = np.concatenate([s.finish(total) for s, total in zip(statistics, totals, strict=True)])
-        return Estimated(totals, estimate, np.concatenate(variances), skewness=np.concatenate(skews) if skews else None)
+        strata, around = self.stages[0].strata, form.strata
+        # A form centres on each stratum's mean, or for lonely ones on that of the whole sample.
+        codes = strata.codes if around.size == strata.size else around.codes[strata.codes]
+        scale, share = form.scale.take(strata.codes), np.zeros(len(codes))
+        scale[: self.carried] = 0
+        share[: self.carried] = 1 / around.sum(strata.counts)[codes[: self.carried]]
+        return Spread(None, scale, Nesting(codes, around.size), share)
 
-    def _inside_cells(self, statistics: Sequence[Statistic], totals: Sequence[Floats]) -> Floats:
-        """By statistic and cell, the sums of squares and of cubes of the influence values about the cell's mean."""
-        size = len(self.sizes)
-        slopes, means = [], []
-        for statistic, total in zip(statistics, totals, strict=True):
-            gradient = [statistic.groups.at_rows(row) for row in zero_for_nan(statistic.gradient(total))]
-            rows = statistic.groups.rows
-            slopes.append([rows.padded(np.broadcast_to(row, len(rows)), 0) for row in gradient])
-            sums = sum(row * statistic.weighted(i) for i, row in enumerate(gradient))
-            means.append(rows.padded(np.asarray(sums), 0) / self.sizes)
-        moments = np.zeros((len(statistics), 2, size))
-        for cells, columns in self.rescan():
-            for index, weighted in enumerate(columns):
-                deviations = -means[index].take(cells)
-                for slope, values in zip(slopes[index], weighted, strict=True):
-                    deviations += slope.take(cells) * values
-                squares = deviations * deviations
-                moments[index] += sum_by(cells, squares, size), sum_by(cells, squares * deviations, size)
-        return moments
+    @cached_property
+    def forms(self) -> list[Form]:
+        return [self._on_rows(form) for form in self._by_stratum.forms]
+
+    @cached_property
+    def psu_spread(self) -> Spread:
+        return self._on_rows(self._by_stratum.psu_spread)
+
+
+@dataclass(frozen=True, eq=False)
+class Elements(Linearized):
+    @classmethod
+    def of(cls, variance: Linearized, carried: int) -> "Elements":
+        return cls(_InBatch(variance.stages.stages, variance.stages.lonely_psu, carried=carried))
+
+    def _skewness(self, part: Linear) -> Floats:
+        """In place of each estimate's skewness, its sums of cubes and of squares."""
+        form = self.sampling.psu_spread
+        parts = (
+            [part.influence]
+            if part.influence.pooled is None and not part.coefficients
+            else [Influence(Grid(*b.shape), b) for b in self._components[0].blocks(part)]
+        )
+        return np.concatenate(
+            [
+                np.zeros(0),
+                *(
+                    np.ravel([form.moment(influence.cells, influence.values, power) for power in (3, 2)], "F")
+                    for influence in parts
+                ),
+            ]
+        )
+
+    def part(
+        self, statistics: Sequence[InPart], *, covariance: bool, skewness: bool, within: Groups | None
+    ) -> list[Floats | None]:
+        """What `finished` needs the sum of."""
+        found = self.estimate(statistics, covariance=covariance, skewness=skewness, within=within)
+        return [found.variance, found.covariance, found.skewness, found.within]
+
+
+def finished(statistics: Sequence[Statistic], sums: Sequence[Floats | None]) -> Estimated:
+    """From the carried rows' statistics, and the sums of the batches' parts."""
+    variance, covariance, moments, within = (None if own is None else own.copy() for own in sums)
+    assert variance is not None
+    np.maximum(variance, 0, out=variance)  # a sum of squares, but for rounding
+    totals = [statistic.totals() for statistic in statistics]
+    estimate = np.concatenate([each.estimate(total) for each, total in zip(statistics, totals, strict=True)])
+    skewness = None if moments is None else standardized(moments[::2], moments[1::2])
+    return Estimated(totals, estimate, variance, covariance, skewness, within=within)

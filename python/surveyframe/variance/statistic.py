@@ -20,7 +20,7 @@ class Statistic(ABC):
     groups: Groups
     #: Unweighted values by row; None stands for a column of ones. Rows left out hold 0.
     columns: Sequence[NDArray[Any] | None]
-    #: Where each row stands for many (see `inference.streaming`): the sums of weight times value, for each column.
+    #: Where each row stands for many (see `inference.folds`): the sums of weight times value, for each column.
     presummed: Sequence[Floats] | None = field(default=None, kw_only=True)
     #: Likewise the totals under supplied replicate weights: (column, replicate, group).
     replicated: Floats | None = field(default=None, kw_only=True)

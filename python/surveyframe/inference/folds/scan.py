@@ -1,0 +1,175 @@
+"""Passes over a lazy design. Each batch is read by the ordinary code, as a sample of its own.
+
+Rows of the source are carried in front of every batch: one for each unit, domain and level met so far. So old and
+new rows get the same codes, and once a pass has met them all, every batch has the codes of the whole sample.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import polars as pl
+
+from surveyframe.design.batching import Batching
+from surveyframe.design.deferred import Deferred, Query
+from surveyframe.design.imputations import applied_to_each
+from surveyframe.design.operations import Operation
+from surveyframe.design.sample import Sample
+from surveyframe.errors import SurveyError
+from surveyframe.inference.folds.fingerprint import Fingerprint
+from surveyframe.numerics.arrays import Floats
+from surveyframe.sources.engines.base import Fold, Source
+from surveyframe.variance.rows import Rows
+
+S = TypeVar("S")
+
+#: Up to so many values, reading the columns into memory is quicker than several passes, and takes little more room.
+FITS = 1 << 23
+
+
+class NotByRow(SurveyError):
+    """The work cannot be done a batch at a time after all, so the runner reads the columns into memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The carried rows, then the fresh ones."""
+
+    reader: "Reader"
+    frame: pl.DataFrame
+    carried: int
+
+    @cached_property
+    def base(self) -> Sample:
+        """Before any operation."""
+        reader = self.reader
+        sizes = None if reader.sizes is None else np.pad(reader.sizes, (0, self.frame.height - len(reader.sizes)))
+        return reader.batching.build(self.frame, self.carried, sizes, reader.learnt)
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        """One for each imputation. They share the result of an operation that they share."""
+        samples = [self.base] * len(self.reader.operations)
+        for turn in zip(*self.reader.operations, strict=True):
+            if all(operation is turn[0] for operation in turn):
+                samples = applied_to_each(turn[0], samples)
+            else:
+                samples = [operation.apply(sample) for operation, sample in zip(turn, samples, strict=True)]
+        return samples
+
+    def start(self, rows: Rows) -> int:
+        """Where the fresh rows begin among these."""
+        return self.carried if rows.index is None else int(np.searchsorted(rows.index, self.carried))
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """All that it takes to read a batch, on whichever machine."""
+
+    batching: Batching
+    #: For each imputation, as many.
+    operations: Sequence[Sequence[Operation]]
+    #: The rows that earlier passes kept. Later ones only add to its end.
+    front: pl.DataFrame
+    #: For `Batching.build`.
+    sizes: Floats | None = None
+    learnt: Floats | None = None
+
+    def batch(self, kept: Sequence[pl.DataFrame] = (), fresh: pl.DataFrame | None = None) -> Batch:
+        parts = [part for part in (self.front, *kept, fresh) if part is not None and part.height]
+        frame = pl.concat(parts, rechunk=False)
+        return Batch(self, frame, frame.height - (0 if fresh is None else fresh.height))
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """What one verb needs of a lazy design, with what its passes have learnt so far."""
+
+    source: Source
+    reader: Reader
+    #: The first pass's, once there has been one.
+    seen: list[Fingerprint] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, states: Sequence[Sample | Deferred], columns: Sequence[str]) -> "Scan | None":
+        """None if the design is in memory, or some part of it needs all the rows at once."""
+        queries = [state.query(columns) for state in states if isinstance(state, Deferred)]
+        batching = queries[0].recipe.in_batches() if queries else None
+        if batching is None or not all(query.in_batches for query in queries):
+            return None
+        source, needed = queries[0].source, {name for query in queries for name in query.columns}
+        front = source.empty[[name for name in source.empty.columns if name in needed]]
+        return cls(source, Reader(batching, _aligned(queries), front))
+
+    def knowing(self, **learnt: Any) -> "Scan":
+        return replace(self, reader=replace(self.reader, **learnt))
+
+    @property
+    def fits(self) -> bool:
+        most = FITS // max(self.reader.front.width, 4)
+        return self.source.count(most + 1) <= most
+
+    def fold(self, fold: Fold[S], again: Callable[[S], bool] = lambda state: True) -> S:
+        """`again` says whether another pass will follow, which must then be checked against this one."""
+        careful = (lambda state: True) if self.seen else again
+        found = self.source.fold(self.reader.front.columns, _Watched(fold, careful))
+        if self.seen and (found is None or not found[1].matches(self.seen[0])):
+            raise self.source.changed()
+        if found is None:
+            self.reader.batching.build(self.reader.front, 0, None, None)  # refuses data without rows
+        assert found is not None
+        self.seen[:] = self.seen or [found[1]]
+        return found[0]
+
+    def total(self, task: Callable[[Batch], S]) -> S:
+        """The sum over the batches of a task's result: whatever has `+`, or lists and tuples of such."""
+        return self.fold(_Total(self.reader, task))
+
+
+def _aligned(queries: Sequence[Query]) -> list[list[Operation]]:
+    """One imputation may need a new column that another does not."""
+    length, nothing = max(len(query.operations) for query in queries), Operation(_unchanged, by_row=True)
+    return [[*query.operations, *[nothing] * (length - len(query.operations))] for query in queries]
+
+
+def _unchanged(sample: Sample) -> Sample:
+    return sample
+
+
+@dataclass(frozen=True)
+class _Watched(Generic[S]):
+    fold: Fold[S]
+    careful: Callable[[S], bool]
+
+    def step(self, state: tuple[S, Fingerprint] | None, batch: pl.DataFrame) -> tuple[S, Fingerprint]:
+        found = self.fold.step(None if state is None else state[0], batch)
+        own = Fingerprint.of(batch) if self.careful(found) else Fingerprint(batch.height)
+        return found, own if state is None else state[1] + own
+
+    def merge(self, states: Sequence[tuple[S, Fingerprint]]) -> tuple[S, Fingerprint]:
+        found, prints = zip(*states, strict=True)
+        return self.fold.merge(found), sum(prints[1:], prints[0])
+
+
+@dataclass(frozen=True)
+class _Total(Generic[S]):
+    reader: Reader
+    task: Callable[[Batch], S]
+
+    def step(self, state: S | None, batch: pl.DataFrame) -> S:
+        found = self.task(self.reader.batch(fresh=batch))
+        return found if state is None else added([state, found])
+
+    def merge(self, states: Sequence[S]) -> S:
+        return added(states)
+
+
+def added(parts: Sequence[Any]) -> Any:
+    """None stays None, if any part is."""
+    if any(part is None for part in parts):
+        return None
+    if isinstance(parts[0], (list, tuple)):
+        return [added(own) for own in zip(*parts, strict=True)]
+    return sum(parts[1:], parts[0])
