@@ -38,7 +38,6 @@ from .models.fit import GlmFit
 from .planning.sample_size import rr_sample_size
 from .planning.simulate import simulate
 from .report.charts import plot_curve, plot_estimates, plot_histogram, plot_weights
-from .report.summary import svy_summary
 from .report.tables import to_table
 from .sources.files import read_codebook, read_survey
 from .verbs.agreement import svy_alpha, svy_gof, svy_kappa
@@ -55,7 +54,9 @@ from .verbs.pipeline import GroupedDesign, count, mean, median, n, prop, quantil
 from .verbs.randomized import rr_compare, rr_mean, rr_total, rr_transform, rr_var
 from .verbs.replicates import with_replicates
 from .verbs.spread import svy_corr, svy_var
+from .verbs.summary import svy_summary
 from .verbs.survival import fit_cox, svy_cox, svy_km, svy_logrank
+from .verbs.tab_book import svy_crosstab
 from .verbs.weighting import adjust_nonresponse, calibrate, post_stratify, rake, standardize, trim_weights
 
 __version__: str
@@ -146,6 +147,7 @@ __all__ = [
     "svy_contrast",
     "svy_corr",
     "svy_cox",
+    "svy_crosstab",
     "svy_glm",
     "svy_gof",
     "svy_inequality",

@@ -13,27 +13,6 @@ from surveys import assert_same, clustered, households
 MARKUP = "</script><img src=x>"
 
 
-def test_a_summary_is_made_of_the_verbs_results():
-    design = clustered()
-    table = sf.svy_summary(design, "~hours + edu + employed", by="~sex", test=True)
-    assert table["overall"].to_list() == [True] * 5 + [False] * 10
-    hours, men = table.filter(term="hours", overall=False), households().filter(sex="m")
-    assert_same(hours, sf.svy_mean(design, "~hours", by="~sex", na_rm=True), ["sex", "estimate", "std_error", "n"])
-    np.testing.assert_allclose(hours["sd"] ** 2, sf.svy_var(design, "~hours", by="~sex", na_rm=True)["estimate"])
-    assert hours["q3"].equals(sf.svy_quantile(design, "~hours", q=0.75, by="~sex", na_rm=True)["estimate"])
-    assert hours["n_missing"][1] == men["hours"].null_count()
-    assert table.filter(sex="m")["count"].to_list() == [None, *men["edu"].sort().unique_counts(), men["employed"].sum()]
-    assert hours["p_value"][0] == pytest.approx(sf.svy_ttest(design, "hours ~ sex")["p_value"].item())
-    assert table["p_value"][1] == pytest.approx(sf.svy_chisq(design, "~edu + sex")["p_value"].item())
-
-
-def test_a_summarys_test_leaves_out_the_missing_group():
-    design = clustered().with_columns(group=pl.when(pl.col("age") > 25).then("edu"))
-    table = sf.svy_summary(design, "~income", by="~group", test="rank")
-    assert table.select("group", "overall").rows()[::4] == [(None, True), (None, False)]
-    assert table["p_value"][0] == pytest.approx(sf.svy_ranktest(design, "income ~ group")["p_value"].item())
-
-
 def test_tables_show_the_numbers():
     design = SurveyDesign(pl.DataFrame({"y": [1000, 2000, 3000, 4000, None], "g": list("aabbb")}))
     summary = sf.to_table(sf.svy_summary(design, "~y + g")).as_raw_html()

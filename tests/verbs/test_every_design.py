@@ -46,6 +46,7 @@ VERBS = {
     "svy_km": lambda d, **by: sf.svy_km(d, "Surv(age, employed)", at=[30, 50], **by),
     "svy_logrank": lambda d, **by: sf.svy_logrank(d, "Surv(age, employed) ~ edu", **by),
     "svy_cox": lambda d, **by: sf.svy_cox(d, "Surv(age, employed) ~ hours + strata(edu)", **by),
+    "svy_crosstab": lambda d, **by: sf.svy_crosstab(d, "~income + employed", banner="~edu", **by),
     "svy_summary": lambda d, **by: sf.svy_summary(d, "~hours + edu", **by),
     "with_replicates": lambda d, **by: sf.with_replicates(
         d.as_replicates(replicates=20, seed=1) if d.summary()["replicates"].item() is None else d, weighted_mean, **by

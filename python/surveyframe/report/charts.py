@@ -15,7 +15,7 @@ from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats
 from surveyframe.report.extras import checked_result, domain_columns, joined_text, optional
 from surveyframe.variance.rows import Groups
-from surveyframe.verbs.kernel_curve import np_curve
+from surveyframe.verbs.kernel import np_curve
 
 MAX_MARKS = 5_000
 _WIDTH = 420

@@ -1,0 +1,1 @@
+"""A tab book: each question against the total and each banner variable, with significance letters."""
