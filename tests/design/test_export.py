@@ -44,7 +44,7 @@ def test_a_negative_code_for_missing_is_still_refused(columns):
         SurveyDesign.from_replicates(frame, **design.replicate_spec)
 
 
-@pytest.mark.parametrize("lazy", [False])
+@pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize("structure", [{"population": 300}, {**CLUSTERS, "fpc": "~N1"}])
 def test_an_fpc_is_stored_so_that_noise_and_later_phases_are_restored(structure, lazy):
     device = sf.Warner(0.8)
@@ -68,7 +68,7 @@ def with_reserve(lazy=False, **columns):
     )
 
 
-@pytest.mark.parametrize("lazy", [False])
+@pytest.mark.parametrize("lazy", [False, True])
 def test_a_row_of_weight_zero_counts_in_its_replicates_and_not_in_n(lazy):
     # R: svymean(~y, svrepdesign(type = "bootstrap", combined.weights = TRUE, ...))
     design = with_reserve(lazy)
@@ -77,7 +77,7 @@ def test_a_row_of_weight_zero_counts_in_its_replicates_and_not_in_n(lazy):
     assert design.summary()["n"].item() == 36
 
 
-@pytest.mark.parametrize("lazy", [False])
+@pytest.mark.parametrize("lazy", [False, True])
 def test_such_a_row_may_lack_a_value(lazy):
     design = with_reserve(lazy, y=pl.when(pl.col("w") > 0).then("y"), other=pl.when(pl.col("w") != 1).then("y"))
     for verb, formula in ((sf.svy_mean, "~y"), (sf.svy_quantile, "~y"), (sf.svy_glm, "y ~ 1")):

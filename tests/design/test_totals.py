@@ -159,6 +159,8 @@ def standardized(design):
         lambda d, **keywords: sf.svy_prop(d, "~I(hours > 35)", by="~sex", method="korn-graubard", **keywords),
         lambda d, **keywords: sf.svy_quantile(d, "~hours", **keywords),
         lambda d, **keywords: sf.svy_ttest(d, "hours ~ sex", **keywords),
+        lambda d, **keywords: sf.fit_glm(d, "income ~ hours + sex", **keywords).margins("~sex"),
+        lambda d, **keywords: sf.svy_cox(d, "Surv(hours, employed) ~ age", **keywords),
         lambda d, **keywords: sf.svy_ranktest(d, "hours ~ sex", **keywords),
     ],
 )
@@ -170,6 +172,11 @@ def test_each_term_is_standardized_over_its_own_rows():
     design = standardized(clustered())
     apart = pl.concat([sf.svy_mean(design, term, na_rm=True) for term in ("~income", "~hours")])
     assert_same(sf.svy_mean(design, "~income + hours", na_rm=True), apart)
+
+
+def test_terms_with_different_weights_have_no_covariance():
+    with pytest.raises(SurveyError, match="drop_nulls"):
+        sf.svy_mean(standardized(clustered()), "~income + hours", na_rm=True, vcov=True)
 
 
 def test_korn_graubard_limits_of_an_adjusted_share_are_those_of_nchs():

@@ -30,7 +30,7 @@ def complete_views(views: Sequence[View], terms: Sequence[Term], options: Option
     if not options.na_rm or first.sample.standard is None:
         return views
     missing = np.zeros(len(first.rows), dtype=np.bool_)
-    for series in (term.series(first.frame) for term in terms):
+    for series in (term.series(first.frame) for term in terms if term.columns):
         missing |= (series.fill_nan(None) if series.dtype.is_float() else series).is_null().to_numpy()
     sample = first.sample.restandardized(missing)
     return [_on(view, sample) for view in views]
