@@ -7,7 +7,7 @@ import argparse
 import importlib
 import sys
 
-SECTIONS = ("against_svy", "large_files", "reading", "growth", "two_phases", "randomized", "kernel")
+SECTIONS = ("against_svy", "large_files", "reading", "growth", "regressions", "two_phases", "randomized", "kernel")
 
 
 def main():

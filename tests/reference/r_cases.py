@@ -226,10 +226,41 @@ ESTIMATES = {
     ),
 }
 
+#: On one design only, since R fits these to replicates in ways of its own. They need MASS, nnet and AER.
+MODELS = {
+    "ordinal": _estimate(
+        "svyolr(edu ~ age + sex, d, control=list(reltol=1e-15, ndeps=rep(1e-6, 4)))",
+        lambda d: sf.svy_glm(d, "edu ~ age + sex", family="ordinal"),
+    ),
+    "multinomial": (
+        "t(coef(nnet::multinom(edu ~ sex + employed, h, weights=weights(d), trace=FALSE, reltol=1e-16)))",
+        lambda d: sf.svy_glm(d, "edu ~ sex + employed", family="multinomial"),
+        ("estimate",),
+    ),
+    "negative binomial": (
+        "{m <- MASS::glm.nb(floor(spend) ~ age, h, weights=weights(d), epsilon=1e-12); c(coef(m), log(m$theta))}",
+        lambda d: sf.svy_glm(d, "floor(spend) ~ age", family="negative-binomial"),
+        ("estimate",),
+    ),
+    "instruments": _estimate(
+        "svyivreg(spend ~ income + sex | age + edu + sex, d)",
+        lambda d: sf.svy_ivreg(d, "spend ~ income + sex | age + edu + sex"),
+    ),
+    "AIC": (
+        "{m <- svyglm(employed ~ age + edu, d, family=quasibinomial(), epsilon=1e-14); c(AIC(m)[2], psrsq(m))}",
+        lambda d: sf.fit_glm(d, "employed ~ age + edu", family="binomial").glance(),
+        ("aic", "pseudo_r2"),
+    ),
+}
+
 _R_FAILS = {"jackknife: prediction", "jackknife: likelihood ratio", "jackknife: margins"}
 CASES = {
     f"{design}: {name}": (spellings, estimate)
-    for designs, estimates in ((DESIGNS, ESTIMATES), (MORE_DESIGNS, BASIC))
+    for designs, estimates in (
+        (DESIGNS, ESTIMATES),
+        (MORE_DESIGNS, BASIC),
+        ({"three stages": DESIGNS["three stages"]}, MODELS),
+    )
     for design, spellings in designs.items()
     for name, estimate in estimates.items()
     if f"{design}: {name}" not in _R_FAILS
