@@ -26,6 +26,8 @@ class Curve(NamedTuple):
 
     amounts: Floats
     shares: Floats
+    #: The shares as estimated, before they were made to rise. Noise can make them dip and cross a share twice.
+    raw: Floats
     #: The device's part of each share's mean squared error: the variance from its noise, and the doubt.
     error: Floats
     #: Whether the CDF rises evenly between the amounts, or in a step at each.
@@ -36,14 +38,12 @@ class Curve(NamedTuple):
     maybe_whole: bool = False
 
     def quantiles(self, shares: Floats) -> Floats:
-        """Noise can make an unbiased CDF dip and cross a share twice. Sorting it gives an amount between the two."""
-        rising = np.sort(self.shares)
-        return np.array([self._crossing(rising, min(share, rising[-1])) for share in shares])
+        return np.array([self._crossing(self.shares, min(share, self.shares[-1])) for share in shares])
 
     def limits(self, share: float, margins: Floats) -> tuple[float, float]:
         """The first and the last amount whose share is within its margin of `share`; NaN past either end."""
-        upper = np.maximum.accumulate(self.shares + margins)
-        lower = np.minimum.accumulate((self.shares - margins)[::-1])[::-1]
+        upper = np.maximum.accumulate(self.raw + margins)
+        lower = np.minimum.accumulate((self.raw - margins)[::-1])[::-1]
         low = self._crossing(upper, share) if margins[0] <= share + 1e-10 else np.nan
         high = self._crossing(lower, share)
         return (min(low, np.rint(low)), max(high, np.rint(high))) if self.maybe_whole else (low, high)

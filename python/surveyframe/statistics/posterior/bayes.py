@@ -22,6 +22,8 @@ _ROUNDNESS_STEPS = 10
 _BLOCK = 60_000
 #: A heap in a tail keeps its mass if it holds this many people.
 _FEW_PEOPLE = 5
+#: One over the Pareto index of the heaviest tail that is fitted.
+_HEAVIEST_TAIL = 0.5
 
 
 class _Ways(NamedTuple):
@@ -56,6 +58,7 @@ def _smooth_tails(prior: Prior) -> Floats:
         if len(tail) > 1 and (total := outward[tail].sum()) > 0:
             low, high = ends[tail] - ends[tail[0]], ends[tail + 1] - ends[tail[0]]
             excess = max(outward[tail] @ (low + high) / (2 * total), high[-1] / 200, 1e-12)
+            excess = min(excess, _HEAVIEST_TAIL)
             shape = np.exp(-low / excess) - np.exp(-high / excess) + 1e-100
             outward[tail] = shape * (total / shape.sum())
     return masses

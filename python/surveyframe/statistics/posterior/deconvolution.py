@@ -37,7 +37,7 @@ class Deconvolution:
     @cached_property
     def _values(self) -> Floats:
         """The value (edge, class) whose mean over the answers estimates the CDF at that edge."""
-        prior, scatter = self.prior, _scatter(self.prior.masses)
+        prior, scatter = self.prior, _scatter(self.prior)
         scores = prior.told.T * (prior.rows / (prior.expected + 1e-3 / prior.rows))
         gains = np.linalg.solve(np.eye(len(scatter)) + scatter @ (scores @ prior.told), scatter)
         values = _running(gains.astype(np.float64, copy=False)) @ scores
@@ -69,7 +69,7 @@ class Deconvolution:
     @cached_property
     def curve(self) -> Curve:
         bins, (noise, doubt) = self.prior.bins, self._errors
-        return Curve(bins.edges, self._shares, noise + doubt, True, bins.unit, self.prior.maybe_whole)
+        return Curve(bins.edges, self._shares, self._raw_shares, noise + doubt, True, bins.unit, self.prior.maybe_whole)
 
     def below(self, at: Floats) -> SharesBelow:
         position = self._position(at)
@@ -104,11 +104,13 @@ class Deconvolution:
         return (at == 0) & (not prior.shows_zeros and prior.bins.unit is None and prior.bins.edges[0] == 0)
 
 
-def _scatter(masses: Floats) -> Floats:
+def _scatter(prior: Prior) -> Floats:
     """The covariance of the true masses around these, given that both sum to 1."""
+    masses = prior.masses
     ranks = np.cumsum(masses) - masses / 2
     stretches = _STRETCH_VARIANCE * np.outer(masses, masses) * np.exp(-np.abs(ranks[:, None] - ranks) / _STRETCH)
-    covariance = stretches + np.diag(_LARGE_HEAP * masses)
+    # Any one count may be a heap, however little the prior gives it.
+    covariance = stretches + np.diag(_LARGE_HEAP * (masses + prior.bins.single / len(masses)))
     totals = covariance.sum(axis=0)
     return covariance - np.outer(totals, totals) / totals.sum()
 

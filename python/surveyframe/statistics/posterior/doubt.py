@@ -17,6 +17,8 @@ _PEAK = 6.0
 _PEAK_REACH = 5.0
 #: EM steps that let a peak grow as sharp as the answers allow.
 _SHARPENING = 300
+#: Cards show a peak without that, unless they are as few and as close together as the amounts.
+_FEW_CHANCES = 2_000
 
 
 def blur_error(prior: Prior, responses: Floats, shares: Floats) -> Floats:
@@ -28,7 +30,7 @@ def blur_error(prior: Prior, responses: Floats, shares: Floats) -> Floats:
     bins, masses = prior.bins, prior.masses
     misses = (responses - np.tri(bins.size + 1, bins.size, -1)) ** 2
     blurred = in_peak = misses @ masses
-    if not any(tally.arm.channel.listed for tally in prior.tallies):
+    if prior.told.size <= _FEW_CHANCES or not any(tally.arm.channel.listed for tally in prior.tallies):
         in_peak = np.maximum(blurred, misses @ prior.improved(_SHARPENING).masses)
     peak = _peakedness(bins, misses * masses, shares)
     within_bins = np.convolve(np.where(bins.single, 0, masses), [1 / 12, 1 / 12])

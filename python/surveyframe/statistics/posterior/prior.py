@@ -19,14 +19,14 @@ _MOST_ATOMS = 64
 _LEAST_ATOM = 0.8
 #: The answers of an atom with this share get classes of their own. Small ones would claim other heaps' answers.
 _LARGE_ATOM = 0.05
-#: EM steps on the first bins, and on those laid over their result. Stopping early keeps the masses smooth.
-_STEPS = 20, 10
 #: Spread over the bins before EM, which could never leave a mass of 0.
 _SEED_MASS = 1e-3
 #: The chance given to an answer that the bins cannot explain.
 _IMPOSSIBLE = 1e-30
 #: The log-likelihood by which whole numbers must win to be taken, or lose to be ruled out.
 _DECISIVE = 4.0
+#: EM steps before that comparison, so that neither side wins by a better start.
+_TEST_STEPS = 50
 #: Whole numbers are tried if one of them would hold this many standard errors of a share.
 _NOTICEABLE = 0.5
 
@@ -97,20 +97,25 @@ class Prior:
 def fit_prior(arms: Sequence[Arm], rows: float) -> Prior:
     """The arms' weights are positive and sum to 1."""
     sharp = any(arm.channel.listed for arm in arms)
-    count = int(np.clip(4 * math.sqrt(rows), 24, 192) * (1 if sharp else 0.5))
+    count = int(np.clip(4 * math.sqrt(rows), 64, 192) * (1 if sharp else 0.5))
     unit = _unit(arms)
     atoms, shares = _atoms(arms, rows)
     tallies = [
         Tally.of(arm, atoms[1:][shares[1:] > _LARGE_ATOM], (3 if arm.channel.listed else 1) * count) for arm in arms
     ]
     signed = Prior.start(tallies, *_first_guess(tallies, atoms, shares, unit, count), rows)
-    signed, first = signed.improved(_STEPS[0]), signed.without_negatives().improved(_STEPS[0])
+    signed, first = signed.improved(2 * _steps(rows)), signed.without_negatives().improved(2 * _steps(rows))
     if signed.log_likelihood > first.log_likelihood + math.log(rows) + 1:
         first = signed
     prior = _refitted(first, atoms, unit, count)
     if (unit or 0) >= 1 or _largest_whole_share(prior) < _NOTICEABLE / math.sqrt(4 * rows):
         return prior
     return _whole_if_shown(prior, _refitted(first, np.unique(np.rint(atoms)), 1.0, count))
+
+
+def _steps(rows: float) -> int:
+    """Stopping EM early is what keeps the masses smooth."""
+    return min(max(round(math.sqrt(rows) / 4), 1), 20)
 
 
 def _whole_if_shown(continuous: Prior, whole: Prior) -> Prior:
@@ -123,8 +128,8 @@ def _whole_if_shown(continuous: Prior, whole: Prior) -> Prior:
     if gain < -_DECISIVE - 2e-4 * whole.rows:
         return continuous
     edges = np.where(whole.shows_zeros & (np.abs(whole.bins.edges) == 0.5), 0, whole.bins.edges)
-    spread = Prior.start(whole.tallies, Bins(edges, None), whole.masses, whole.rows).improved(_STEPS[1])
-    if max(gain, whole.log_likelihood - spread.log_likelihood) > _DECISIVE:
+    spread = Prior.start(whole.tallies, Bins(edges, None), whole.masses, whole.rows)
+    if whole.improved(_TEST_STEPS).log_likelihood > spread.improved(_TEST_STEPS).log_likelihood + _DECISIVE:
         return whole
     return replace(continuous, maybe_whole=True)
 
@@ -180,12 +185,16 @@ def _refitted(first: Prior, atoms: Floats, unit: float | None, count: int) -> Pr
     old, masses = first.bins, first.masses
     spread = np.append(0, np.cumsum(np.where(old.widths > 0, masses, 0) + 1e-12))
     quantiles = np.interp(np.linspace(0, spread[-1], 3 * count // 4), spread, old.edges)
-    steps = even_steps(old.edges[0], old.edges[-1], typical_size(old.centres, masses) / 2, count // 3)
+    # The other edges widen with the distance from the middle, so that neither tail lies in one wide bin.
+    lower, middle, upper = quantiles[np.array([1, 2, 3]) * len(quantiles) // 4]
+    scale = upper - lower or 1.0
+    steps = middle + even_steps(old.edges[0] - middle, old.edges[-1] - middle, scale, count // 2)
+    steps[0] = old.edges[0]
     edges = np.concatenate([quantiles[1:-1], steps, every_multiple(quantiles, unit, 2 * count)])
     bins = Bins.around(edges, atoms[atoms >= old.edges[0]], unit)
     prior = Prior.start(first.tallies, bins, _smoothed(bins, old.moved(masses, bins)), first.rows)
     signed = old.centres[0] < 0
-    return (prior if signed else prior.without_negatives()).improved(_STEPS[1])
+    return (prior if signed else prior.without_negatives()).improved(_steps(first.rows))
 
 
 def _largest_whole_share(prior: Prior) -> float:

@@ -63,13 +63,15 @@ class Tally:
         quantiles = weighted_quantiles(answers, arm.weights, max(count // _BETWEEN_QUANTILES, 3))
         by_weight = np.linspace(quantiles[:-1], quantiles[1:], _BETWEEN_QUANTILES, endpoint=False).ravel()
         cuts = _merged(by_weight, even_steps(answers[0], answers[-1], arm.scale, count // 4))
+        # The open-ended classes stay empty, or the least answer would fit amounts far below all others.
+        cuts = np.append(cuts[cuts > answers[0]], [answers[0] - _first_gap(cuts, arm.scale), answers[-1]])
         marked = np.append(arm.channel.marked_answers[: 2 * count], np.outer(atoms, cards.times) + cards.plus)
         marked = marked[: 3 * count]
         if step is None:
             slack, nudge = (ROUNDING * (np.abs(values) + arm.scale) for values in (marked, cuts))
             return cls(arm, np.unique(np.concatenate([cuts + 3 * nudge, marked - slack, marked + slack])))
         cuts, steps = np.append(cuts, every_multiple(quantiles, step, 1.5 * count)), np.rint(marked / step)
-        ends = np.concatenate([np.floor(cuts / step), steps - 1, steps, np.rint(answers[:1] / step) - 1])
+        ends = np.concatenate([np.floor(cuts / step), steps - 1, steps])
         return cls(arm, (np.unique(ends) + 0.5) * step)
 
     @property
@@ -121,3 +123,9 @@ def _merged(cuts: Floats, steps: Floats) -> Floats:
     """The cuts, and the steps that lie well between them. A sliver of a class could miss every point of a lattice."""
     gaps = np.abs(steps[:, None] - cuts).min(axis=1)
     return np.append(cuts, steps[gaps > np.gradient(steps) / 3])
+
+
+def _first_gap(cuts: Floats, scale: float) -> float:
+    """Half the distance between the lowest two cuts."""
+    distinct = np.unique(cuts)
+    return float(max(np.ptp(distinct[:2]) / 2, 10 * ROUNDING * (abs(distinct[0]) + scale)))

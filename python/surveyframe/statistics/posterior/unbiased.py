@@ -57,4 +57,4 @@ class Unbiased:
             said, squares = (np.cumsum(sum_by(codes[rows], weights[rows] ** power, len(amounts))) for power in (1, 2))
             shares += yes * said + no * (said[-1] - said)
             noise += indicator_noise(yes) * squares + indicator_noise(no) * (squares[-1] - squares)
-        return Curve(amounts, shares, np.maximum(noise, 0))
+        return Curve(amounts, np.sort(shares), shares, np.maximum(noise, 0))
