@@ -1,4 +1,4 @@
-"""Measure the coverage of the randomized-response intervals and the posterior's error, as Markdown tables.
+"""Measure the coverage of the intervals of `rr_mean`, `rr_var` and `rr_glm`, as a Markdown table.
 
 Usage: python docs/examples/randomized_coverage.py [REPS]
 """
@@ -14,33 +14,23 @@ from scipy import special, stats
 from surveyframe import (
     DeviceI,
     DeviceII,
-    EichhornHayre,
     ForcedResponse,
     Kuk,
-    Scrambled,
     SurveyDesign,
     Warner,
     datasets,
     draw,
-    rr_cdf,
     rr_glm,
     rr_mean,
-    rr_posterior,
-    rr_quantile,
-    rr_transform,
     rr_var,
     svy_glm,
 )
 
 ONE = DeviceI(a=[1, 2, 3, 4], b=[100, 500, 900])
 TWO = DeviceII(0.6, [500, 1500, 2500, 4000])
-SMALL_CARDS = DeviceI(a=[1, 2, 3], b=[0, 1, 2, 5])
-NORMAL_NOISE = Scrambled(plus=stats.norm(0, 500))
-CONTINUOUS = DeviceI(a=stats.gamma(5, scale=0.5), b=stats.norm(500, 300))
 FORCED = ForcedResponse(0.15, 0.1)
 LOGNORMAL = stats.lognorm(1, scale=np.exp(7))
 HOUSEHOLDS = datasets.gambling()
-SHARES = [0.1, 0.5, 0.9]
 
 #: From a generator, to a result and its true values.
 Trial = Callable[[np.random.Generator], tuple[pl.DataFrame, object]]
@@ -64,29 +54,6 @@ def mean(device, law, n, rng, census=False):
 def variance(law, n, rng, census=False):
     y = law.rvs(n, random_state=rng)
     return rr_var(answered(ONE, y, rng, census), "~z", device=ONE), y.var(ddof=1) if census else law.var()
-
-
-def cdf(device, law, n, rng, census=False, shares=SHARES):
-    y, at = law.rvs(n, random_state=rng), law.ppf(shares)
-    truth = (y[:, None] <= at).mean(axis=0) if census else law.cdf(at)
-    return rr_cdf(answered(device, y, rng, census), "~z", at=at, device=device), truth
-
-
-def quantile(device, law, n, rng, census=False):
-    y = law.rvs(n, random_state=rng)
-    truth = np.quantile(y, SHARES, method="inverted_cdf") if census else law.ppf(SHARES)
-    return rr_quantile(answered(device, y, rng, census), "~z", q=SHARES, device=device), truth
-
-
-def zeros(device, rng):
-    y = LOGNORMAL.rvs(1000, random_state=rng) * (rng.random(1000) > 0.4)
-    return rr_cdf(answered(device, y, rng), "~z", at=0, device=device), 0.4
-
-
-def household_cdf(rng):
-    y = HOUSEHOLDS["y"].to_numpy()
-    at = np.quantile(y, SHARES)
-    return rr_cdf(answered(ONE, y, rng, census=True), "~z", at=at, device=ONE), (y[:, None] <= at).mean(axis=0)
 
 
 def regression(family, rng, census=False):
@@ -123,70 +90,24 @@ def trials() -> Iterator[tuple[str, str, Trial]]:
     for family in ("gaussian", "binomial"):
         yield "rr_glm", f"{family}, 60 clusters of 25", partial(regression, family)
         yield "rr_glm", f"{family}, census of 1500", partial(regression, family, census=True)
-    for name, trial in (("rr_cdf", cdf), ("rr_quantile", quantile)):
-        for n in (100, 1000, 10_000):
-            yield name, f"lognormal, Device I, n = {n}", partial(trial, ONE, LOGNORMAL, n)
-        yield name, "lognormal, Device I, census of 1000", partial(trial, ONE, LOGNORMAL, 1000, census=True)
-        yield name, "lognormal, Device II, n = 1000", partial(trial, TWO, LOGNORMAL, 1000)
-        yield name, "lognormal, normal noise of sd 500 added, n = 1000", partial(trial, NORMAL_NOISE, LOGNORMAL, 1000)
-    yield "rr_cdf", "lognormal, normal noise of sd 500 added, n = 10000", partial(cdf, NORMAL_NOISE, LOGNORMAL, 10_000)
-    yield "rr_cdf", "the same, at the 25% point", partial(cdf, NORMAL_NOISE, LOGNORMAL, 10_000, shares=[0.25])
-    yield "rr_cdf", "40% zeros, at 0, Device I, n = 1000", partial(zeros, ONE)
-    yield "rr_cdf", "the same, with normal noise of sd 500 added instead", partial(zeros, NORMAL_NOISE)
-    yield "rr_cdf", "lognormal, Device I with continuous boxes, n = 500", partial(cdf, CONTINUOUS, LOGNORMAL, 500)
-    yield "rr_cdf", "Poisson counts of mean 3, small cards, n = 1000", partial(cdf, SMALL_CARDS, stats.poisson(3), 1000)
-    yield "rr_cdf", "gambling households, Device I, census of 117", household_cdf
 
 
 def coverage(trial: Trial, reps: int) -> str:
-    """Among the samples that give an interval; the share that give none follows in brackets."""
-    rng, hits = np.random.default_rng(1), []
+    """A null limit is an open end. The share of samples that have one follows in brackets."""
+    rng, hits, open_ends = np.random.default_rng(1), [], []
     for _ in range(reps):
         result, truth = trial(rng)
         low, high = result["conf_low"].to_numpy(), result["conf_high"].to_numpy()
-        hits.append(np.where(np.isnan(low + high), np.nan, (low <= truth) & (truth <= high)))
-    shares = zip(np.nanmean(hits, axis=0), np.isnan(hits).mean(axis=0), strict=True)
+        hits.append(~((truth < low) | (high < truth)))
+        open_ends.append(np.isnan(low + high))
+    shares = zip(np.mean(hits, axis=0), np.mean(open_ends, axis=0), strict=True)
     return ", ".join(f"{100 * share:.1f}" + (f" ({100 * none:.1f})" if none else "") for share, none in shares)
-
-
-def populations():
-    def lognormal(rng):
-        return rng.lognormal(7, 1, 1000)
-
-    y = HOUSEHOLDS["y"].to_numpy()
-    yield "gambling households, in whole cents", "Device I", ONE, lambda rng: y
-    yield "the same, moved off the cents", "Device I", ONE, lambda rng: y + rng.random(117) / 100
-    yield "lognormal", "Device I", ONE, lognormal
-    yield "lognormal, rounded to whole numbers", "Device I", ONE, lambda rng: lognormal(rng).round()
-    yield "lognormal, 40% zeros", "Device I", ONE, lambda rng: lognormal(rng) * (rng.random(1000) > 0.4)
-    yield "normal of mean 200 and sd 1000", "Device I", ONE, lambda rng: rng.normal(200, 1000, 1000)
-    yield "Poisson counts of mean 3", "small cards", SMALL_CARDS, lambda rng: rng.poisson(3, 1000)
-    yield "lognormal", "Device I with continuous boxes", CONTINUOUS, lognormal
-    yield "lognormal", "Device II", TWO, lognormal
-    yield "lognormal", "normal noise of sd 500 added", NORMAL_NOISE, lognormal
-    yield "lognormal", "times uniform(0.5, 1.5)", EichhornHayre(stats.uniform(0.5, 1)), lognormal
-
-
-def error_ratio(device, amounts, reps: int) -> float:
-    rng, squares = np.random.default_rng(1), np.zeros(2)
-    for _ in range(reps):
-        y = amounts(rng)
-        design = answered(device, y, rng)
-        guesses = (
-            rr_posterior(design, "~z", device=device)["z_posterior"],
-            rr_transform(design, "~z", device=device)["z_r"],
-        )
-        squares += [np.mean((guess.to_numpy() - y) ** 2) for guess in guesses]
-    return float(np.sqrt(squares[0] / squares[1]))
 
 
 def main(reps: int) -> None:
     print("| verb | population and sample | coverage, % |\n| --- | --- | --- |")
     for verb, name, trial in trials():
         print(f"| `{verb}` | {name} | {coverage(trial, reps)} |", flush=True)
-    print("\n| amounts | device | RMSE over that of r |\n| --- | --- | --- |")
-    for name, device_name, device, amounts in populations():
-        print(f"| {name} | {device_name} | {error_ratio(device, amounts, max(reps // 2, 1)):.3f} |", flush=True)
 
 
 if __name__ == "__main__":

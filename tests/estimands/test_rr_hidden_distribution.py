@@ -107,7 +107,7 @@ def test_the_posterior_on_the_gambling_population():
     ids=["lognormal", "counts", "counts-behind-large-cards", "zeros", "both-signs", "device-two"],
 )
 def test_the_posterior_beats_r(device, amounts, most):
-    assert rmse_ratio(device, amounts, 20) < most
+    assert rmse_ratio(device, amounts, 60) < most
 
 
 @pytest.mark.parametrize(

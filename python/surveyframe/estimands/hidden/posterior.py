@@ -20,7 +20,7 @@ def with_posterior_means(answers: Answers, by: Terms | None, design: SurveyDesig
     for terms in answers.questions:
         question, levels = read_question(device, [term.series(view.frame) for term in terms]), device.levels or [None]
         means = np.full((len(levels), frame.height), np.nan)
-        for _, rows in domain_rows(view, question.answered):
+        for _, rows in domain_rows(view, question.answered & (view.rows.weights != 0)):
             means[:, rows if counted is None else counted[rows]] = question.means(rows, view.rows.weights[rows])
         for level, column in zip(levels, means, strict=True):
             name = "_".join(filter(None, (*(term.name for term in terms), level, "posterior")))

@@ -100,7 +100,8 @@ def _ways(prior: Prior, tally: Tally, answers: Floats) -> _Ways:
     chance = cards.chances[pair] * (prior.masses / widths)[held] * np.where(bins.single[held], 1, stretch)
     roundness = np.full(len(amount), len(_NATURAL))
     if unit is not None:
-        roundness = np.where(bins.single[held], roundness, _ROUNDNESS[np.rint(amount / unit).astype(np.intp) % _PERIOD])
+        remainders = (np.rint(amount / unit) % _PERIOD).astype(np.intp)
+        roundness = np.where(bins.single[held], roundness, _ROUNDNESS[remainders])
     return _Ways(answer, amount, chance, roundness)
 
 
