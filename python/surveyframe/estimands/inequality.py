@@ -40,6 +40,8 @@ class Inequality(Descriptive):
     terms: Sequence[Term]
     measures: Sequence[Measure]
     epsilon: float = 1.0
+    #: Whether Theil's index has the skew interval, whatever the options.
+    skewed_theil: bool = True
 
     def __post_init__(self) -> None:
         self.epsilon = check_number("epsilon", self.epsilon, 0, MAX_EPSILON, closed=True)
@@ -51,8 +53,8 @@ class Inequality(Descriptive):
             by_rank = _by_rank(Incomes(view.domains, values, present), ranked) if ranked else {}
             for measure in self.measures:
                 statistic = by_rank.get(measure) or self._entropy(view, term.name, values, present, measure)
-                finish = partial(_finished, measure)
-                yield Quantity({"term": term.name, "measure": measure}, statistic, present, finish=finish)
+                labels, skewed = {"term": term.name, "measure": measure}, measure == "theil" and self.skewed_theil
+                yield Quantity(labels, statistic, present, finish=partial(_finished, measure), skewed=skewed)
 
     def _entropy(self, view: View, name: str, values: Floats, present: Bools | None, measure: Measure) -> Statistic:
         if count := np.count_nonzero(both(values <= 0, present)):  # type: ignore[arg-type]

@@ -39,10 +39,15 @@ class RelativeLine:
 
     @cached_property
     def bandwidth(self) -> float:
-        """Silverman's (1986) rule, from quantiles, which neither the richest nor the weights' scale can move."""
+        """Narrower than for drawing a density, since incomes bunch at benefit levels; but it spans rounded values.
+
+        It comes from quantiles, which neither the richest nor the weights' scale can move.
+        """
         low, lower, upper, high = self.distribution.quantiles(np.array([[0.05], [0.25], [0.75], [0.95]]), "math")[:, 0]
-        spread = (upper - lower) / 1.349 or (high - low) / 3.29 or 1e-6 * self.median
-        return float(0.9 * spread * max(self.distribution.counts[0], 1) ** -0.2)
+        spread = (upper - lower) / 1.349 or (high - low) / 3.29
+        distances = np.abs(self.values - self.median)
+        step = distances.min(where=distances > 0, initial=self.median)
+        return float(max(spread * max(self.distribution.counts[0], 1) ** (-1 / 3), step / 2))
 
     def _density(self, groups: Groups, at: float) -> Floats:
         kernel = np.exp(-np.square((self.values - at) / self.bandwidth) / 2) / (self.bandwidth * np.sqrt(2 * np.pi))

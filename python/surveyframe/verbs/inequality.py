@@ -28,7 +28,7 @@ def svy_inequality(
     conf_level: float = 0.95,
     df: float | None = None,
     vcov: bool = False,
-    interval: Interval = "t",
+    interval: Interval | None = None,
 ) -> pl.DataFrame:
     """The Gini coefficient and other indices of inequality. R: convey's `svygini`, `svygei`, `svyatk`, `svyqsr`.
 
@@ -37,6 +37,8 @@ def svy_inequality(
             values above 0; "s80/s20" (the richest fifth's share over the poorest fifth's) and "palma" (the richest
             tenth's over the poorest 40%'s).
         epsilon: The aversion to inequality in Atkinson's index, from 0 to 10.
+        interval: "t", or "skew", which moves out the limit on the side to which the estimate is skewed. By default,
+            "skew" for Theil's index, which the richest few dominate, and "t" for the others.
 
     Returns:
         A row for each domain, term and `measure`.
@@ -53,8 +55,10 @@ def svy_inequality(
         >>> result.select("measure", pl.col("estimate").round(6)).rows()
         [('gini', 0.4), ('s80/s20', 10.0)]
     """
-    options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=interval)
-    return run(design, Inequality(resolve_some(formula, schema_of(design)), measures(measure), epsilon), options)
+    chosen = "t" if interval is None else interval
+    options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov, interval=chosen)
+    terms = resolve_some(formula, schema_of(design))
+    return run(design, Inequality(terms, measures(measure), epsilon, skewed_theil=interval is None), options)
 
 
 @public

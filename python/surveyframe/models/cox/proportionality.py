@@ -15,14 +15,14 @@ from surveyframe.numerics.arrays import Floats
 from surveyframe.statistics.survival.product_limit import ProductLimit
 from surveyframe.statistics.survival.risk_sets import TIED, RiskSets
 from surveyframe.statistics.totals import Total
-from surveyframe.statistics.wald import Tests, wald_tests
+from surveyframe.statistics.wald import Tests, f_tests, wald_tests
 
 Transform: TypeAlias = Literal["km", "identity", "log"]
 
 
 def proportionality(fits: Fits, transform: Transform) -> pl.DataFrame:
     check_choice("transform", transform, get_args(Transform))
-    each = [_tests(own, transform) for own in fits.usable("test_proportional")]
+    each = [_tests(own, transform, fits.options.df) for own in fits.usable("test_proportional")]
     found = each[0] if len(each) == 1 else pool_statistics(each)
     return table_of_tests(found, "score F, interaction with time").frame()
 
@@ -43,7 +43,16 @@ def _scale_of_time(fitted: Fitted, transform: Transform) -> Floats:
     return times - times[cohort.counted].mean()
 
 
-def _tests(fitted: Fitted, transform: Transform) -> Estimates:
+def _adjusted_test(scores: Floats, covariance: Floats, df: float) -> Floats:
+    """Hotelling's form of the F (Korn and Graubard 1990): the global test has many terms for the PSUs."""
+    if not len(scores):
+        return np.full(len(Tests._fields), np.nan)
+    left = df - len(scores) + 1
+    shrunk = 1 - (len(scores) - 1) / df if left > 0 else 1
+    return np.array(f_tests(wald_tests(scores, covariance, df).statistic * shrunk, len(scores), left))
+
+
+def _tests(fitted: Fitted, transform: Transform, df: float | None) -> Estimates:
     reading, parameters = fitted.solved.reading, fitted.block.setup.parameters
     likelihood, factors = equations_of(fitted).likelihood(fitted.point), _scale_of_time(fitted, transform)
     # The coefficients were estimated, so the part of each new score that theirs explain is taken out.
@@ -52,16 +61,12 @@ def _tests(fitted: Fitted, transform: Transform) -> Estimates:
     raw = reading.view.sample.variance.estimate([Total(reading.groups, [own]) for own in scores], covariance=True)
     covariance = raw.covariance + 0 * fitted.covariance  # type: ignore[operator]
     by_column = np.linalg.inv(parameters.transform[parameters.estimated]).T
+    df = float(reading.support.df[0]) if df is None else df
     terms, tests = fitted.encoder.algebra.terms, []
     for tested in (*([term] for term in terms), terms):
         rows = rows_of(fitted, tested)[parameters.estimated]
         contrasts = np.linalg.qr(by_column[rows].T)[0].T
-        test = (
-            wald_tests(contrasts @ raw.estimate, contrasts @ covariance @ contrasts.T, fitted.df)
-            if rows.any()
-            else None
-        )
-        tests.append(np.full(4, np.nan) if test is None else np.array(test))
+        tests.append(_adjusted_test(contrasts @ raw.estimate, contrasts @ covariance @ contrasts.T, df))
     keys = Keys.of({"term": [*map(term_name, terms), "GLOBAL"]})
     found = as_estimates(keys, Tests(*np.transpose(tests)), np.full(len(keys), fitted.n))
     return found.noting(np.isnan(found.df), "every column of this term is aliased")
