@@ -87,9 +87,8 @@ class CoxEquations(Equations):
 
     def deviance(self, point: Floats) -> float:
         """Risk sets are measured in rows, so that the weights' scale is only a factor."""
-        cohort, sizes = self.cohort, self.likelihood(point).sizes / self.weights.mean()
-        own = self.predictor(point) @ (self.weights * cohort.risk.event)
-        return float(2 * (cohort.mean_weights[cohort.counted] @ np.log(sizes) - own))
+        own = self.predictor(point) @ (self.weights * self.cohort.risk.event)
+        return 2 * (self.likelihood(point).log_sizes(self.weights.mean()) - float(own))
 
 
 @dataclass(frozen=True)
@@ -168,7 +167,7 @@ class Cox(Family):
             row._replace(note=_CONSTANT) if odd else row for row, odd in zip(parameters.rows, constant, strict=True)
         ]
         parameters = replace(parameters, rows=rows).take(range(1, len(rows)))
-        if not len(equations.cohort.counted):
+        if not equations.cohort.events.any():
             parameters = parameters.withheld("no events")
         return Setup(equations, parameters, basis, LinkMean(LINKS["log"]))
 
@@ -189,7 +188,7 @@ def _centred(cases: Cases, left_out: Bools) -> tuple[_Centred, Floats]:
 
 def _informative(equations: CoxEquations) -> Bools:
     """Which columns vary within the risk sets. One that is fixed by the strata, or by the time, does not."""
-    if not equations.size or not len(equations.cohort.counted):
+    if not equations.size or not equations.cohort.events.any():
         return np.zeros(equations.size, dtype=np.bool_)
     derivatives = equations.derivatives(np.zeros(equations.size))
     if derivatives is None:

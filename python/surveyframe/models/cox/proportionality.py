@@ -39,8 +39,8 @@ def _scale_of_time(fitted: Fitted, transform: Transform) -> Floats:
         if not times.all():
             raise SurveyError("Some events are at time 0, which has no log. Use transform='km'.")
         times = np.log(times)
-    times -= times[cohort.counted[0]]  # so that one time alone gives exactly 0
-    return times - times[cohort.counted].mean()
+    times -= times[cohort.events.argmax()]  # so that one time alone gives exactly 0
+    return times - np.average(times, weights=cohort.events)
 
 
 def _adjusted_test(scores: Floats, covariance: Floats, df: float) -> Floats:

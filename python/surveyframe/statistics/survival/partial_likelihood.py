@@ -8,7 +8,7 @@ import numpy as np
 
 from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats, Ints
-from surveyframe.numerics.groups import sum_by
+from surveyframe.numerics.groups import ranges, sum_by
 from surveyframe.numerics.linalg import cross_product, weighted_gram
 from surveyframe.statistics.survival.risk_sets import RiskSets
 
@@ -24,14 +24,9 @@ class Cohort:
     efron: bool
 
     @cached_property
-    def counted(self) -> Ints:
-        """The slot of each event, in order. A row of weight 0 has none."""
-        slots = self.risk.failing_slots[self.weights.take(self.risk.failing) != 0]
-        return np.repeat(np.arange(self.risk.size), np.bincount(slots, minlength=self.risk.size))
-
-    @cached_property
     def events(self) -> Floats:
-        return sum_by(self.counted, None, self.risk.size)
+        """By slot. A row of weight 0 has none."""
+        return self.risk.failed((self.weights != 0).astype(np.float64))
 
     @cached_property
     def mean_weights(self) -> Floats:
@@ -43,10 +38,10 @@ class Cohort:
         return np.flatnonzero(self.events > 1) if self.efron else np.zeros(0, dtype=np.intp)
 
     @cached_property
-    def fractions(self) -> Floats:
-        """For the k-th of a slot's d events, k/d: how much of those who fail there has left the risk set."""
-        earlier = np.arange(len(self.counted)) - (np.cumsum(self.events) - self.events)[self.counted]
-        return earlier / self.events[self.counted]
+    def tied_events(self) -> tuple[Ints, Floats]:
+        """For each event in a tied slot, that slot's place among them; and for the k-th of its d events, k/d."""
+        counts = self.events[self.tied].astype(np.intp)
+        return np.repeat(np.arange(len(counts)), counts), ranges(0 * counts, counts) / np.repeat(counts, counts)
 
     @cached_property
     def exits(self) -> Ints:
@@ -63,22 +58,28 @@ class PartialLikelihood:
 
     def __init__(self, cohort: Cohort, risks: Floats) -> None:
         self.cohort, self.risks, self.weighted = cohort, risks, cohort.weights * risks
-        risk, slots = cohort.risk, cohort.counted
-        self.sizes = risk.at_risk(self.weighted)[slots]
-        if len(cohort.tied):
-            self.sizes -= cohort.fractions * risk.failed(self.weighted)[slots]
-        inverse = divide_or_zero(1.0, self.sizes)
-        #: Over a slot's events, the means of 1/A and f/A, and those of 1/A^2, f/A^2 and f^2/A^2, where A is the size
-        #: of the risk set and f Efron's fraction.
-        self.inverse, self.square = self._means(inverse, 2), self._means(inverse * inverse, 3)
+        risk, tied, (places, fractions) = cohort.risk, cohort.tied, cohort.tied_events
         self.failed = cohort.mean_weights * cohort.events
+        #: The size of each slot's risk set; and for each tied event what is left of it, by Efron's rule.
+        self.sizes = risk.at_risk(self.weighted)
+        self.tied_sizes = self.sizes[tied][places]
+        if len(tied):
+            self.tied_sizes -= fractions * risk.failed(self.weighted)[tied][places]
+        #: Over a slot's events, the means of 1/A and f/A, and those of 1/A^2, f/A^2 and f^2/A^2, where A is that size
+        #: and f Efron's fraction.
+        self.inverse, self.square = np.zeros((2, risk.size)), np.zeros((3, risk.size))
+        np.divide(1, self.sizes, out=self.inverse[0], where=(cohort.events > 0) & (self.sizes != 0))
+        np.square(self.inverse[0], out=self.square[0])
+        inverse = divide_or_zero(1.0, self.tied_sizes)
+        for means, values in ((self.inverse, inverse), (self.square, inverse * inverse)):
+            for power, mean in enumerate(means):
+                mean[tied] = sum_by(places, values * fractions**power, len(tied)) / cohort.events[tied]
 
-    def _means(self, values: Floats, powers: int) -> Floats:
-        cohort = self.cohort
-        means = np.zeros((powers, cohort.risk.size))
-        for power in range(powers if len(cohort.tied) else 1):
-            means[power] = sum_by(cohort.counted, values * cohort.fractions**power if power else values, len(means[0]))
-        return means / np.maximum(cohort.events, 1)
+    def log_sizes(self, unit: float) -> float:
+        """The weighted sum, over events, of the log of the risk set's size in some unit."""
+        cohort, alone = self.cohort, np.setdiff1d(np.flatnonzero(self.cohort.events), self.cohort.tied)
+        tied = cohort.mean_weights[cohort.tied][cohort.tied_events[0]] @ np.log(self.tied_sizes / unit)
+        return float(tied + self.failed[alone] @ np.log(self.sizes[alone] / unit))
 
     @property
     def hazard(self) -> Floats:
@@ -105,7 +106,7 @@ class PartialLikelihood:
 
     def expected(self, factors: Any = 1.0) -> Floats:
         """By row, its expected number of events. In its last slot, Efron's rule spares a row that fails."""
-        risk, (of_all, of_failing) = self.cohort.risk, self.inverse * self.failed * factors
+        risk, (of_all, of_failing) = self.cohort.risk, self.inverse * (self.failed * factors)
         sums = risk.while_at_risk(of_all)
         if len(self.cohort.tied):
             sums[risk.failing] -= of_failing[risk.failing_slots]
@@ -118,7 +119,7 @@ class PartialLikelihood:
     def derivatives(self, factors: Any = 1.0) -> tuple[Floats, Floats]:
         """The score, and the information between the plain columns and those times `factors`."""
         cohort, (at_risk, failing), tied = self.cohort, self._sums, self.cohort.tied
-        expected, squares = self.expected(factors), self.square * self.failed * factors
+        expected, squares = self.expected(factors), self.square * (self.failed * factors)
         score = cohort.columns @ (cohort.weights * (self._observed(factors) - expected))
         information = weighted_gram(cohort.columns, cohort.weights * expected) - weighted_gram(at_risk, squares[0])
         if len(tied):
@@ -128,16 +129,17 @@ class PartialLikelihood:
 
     def scores(self, factors: Any = 1.0) -> Floats:
         """The derivatives (column, row) of the score in each row's weight (Binder 1992)."""
-        cohort, risk, squares = self.cohort, self.cohort.risk, self.square * self.failed * factors
+        cohort, risk, squares = self.cohort, self.cohort.risk, self.square * (self.failed * factors)
         residuals, scores = self._observed(factors) - self.expected(factors), np.empty(cohort.columns.shape)
-        means, risks = self.inverse * factors, self.risks.take(risk.failing)
+        means, event_slots = self.inverse * factors, risk.last * risk.event  # the first slot holds only zeros
         for column, score in enumerate(scores):
             np.multiply(cohort.columns[column], residuals, out=score)
-            score += risk.while_at_risk(self._mixed(column, *squares[:2])) * self.risks
-            at_event = self._mixed(column, *means).take(risk.failing_slots)
+            exposure = risk.while_at_risk(self._mixed(column, *squares[:2]))
             if len(cohort.tied):
-                at_event += self._mixed(column, *squares[1:]).take(risk.failing_slots) * risks
-            score[risk.failing] -= at_event
+                exposure -= self._mixed(column, *squares[1:]).take(event_slots)
+            exposure *= self.risks
+            score += exposure
+            score -= self._mixed(column, *means).take(event_slots)
         return scores
 
     def hazard_slopes(self) -> Floats:

@@ -86,8 +86,8 @@ class RiskSets:
     def while_at_risk(self, by_slot: Floats) -> Floats:
         """By row, the sum over the slots in which it is at risk. A beginning must hold 0."""
         running = self.strata.forward(by_slot)
-        sums = running.take(self.last, axis=-1)
-        return sums if self.first is None else sums - running.take(self.first, axis=-1)
+        sums = running.take(self.last, mode="clip")  # twice as quick as checking
+        return sums if self.first is None else sums - running.take(self.first, mode="clip")
 
     def slots_at(self, times: Floats) -> Ints:
         """The last slot (stratum, time) at or before each of some sorted times."""
