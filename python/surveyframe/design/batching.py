@@ -46,6 +46,10 @@ class Batching(ABC):
         """The fresh rows' totals (column, replicate, group), unless the sums by unit will give them."""
         return None
 
+    def replicate_weights(self, sample: Sample, replicate: int) -> Floats:
+        """With 0 for the carried rows."""
+        return _replicated(sample).replicates.column(replicate)
+
     def learn(self, learnt: Floats | None, fresh: pl.DataFrame) -> Floats | None:
         """What else the design must know of all the rows. That of two parts adds up."""
         return None

@@ -16,6 +16,7 @@ from surveyframe.design.projection import Projection, projected
 from surveyframe.design.sample import Sample
 from surveyframe.design.structure import Structure
 from surveyframe.design.supplied import Supplied
+from surveyframe.design.weighting.plans import Weighting
 from surveyframe.formula.positions import LazySchema
 from surveyframe.formula.terms import columns_of
 from surveyframe.sources.engines.base import Source
@@ -35,7 +36,8 @@ class Query:
 
     @property
     def in_batches(self) -> bool:
-        return all(step.by_row for step in self.operations) and all(term.by_row for term in self.recipe.terms)
+        by_row = all(step.by_row or isinstance(step, Weighting) for step in self.operations)
+        return by_row and all(term.by_row for term in self.recipe.terms)
 
     def replay(self, sample: Sample) -> Sample:
         for operation in self.operations:

@@ -117,7 +117,8 @@ def full_length(series: pl.Series, height: int) -> pl.Series:
 
 def by_row(exprs: Sequence[pl.Expr]) -> bool:
     """Whether the expressions can be computed a batch of rows at a time."""
-    return all(not _is_opaque(expr) and expr.meta.is_row_separable() and _parts_by_row(expr) for expr in exprs)
+    computed = [expr for expr in exprs if not expr.meta.is_column_selection(allow_aliasing=True)]
+    return all(not _is_opaque(expr) and expr.meta.is_row_separable() and _parts_by_row(expr) for expr in computed)
 
 
 def _parts_by_row(expr: pl.Expr) -> bool:

@@ -12,16 +12,16 @@ from functools import cached_property
 import numpy as np
 
 from surveyframe.numerics.arrays import Floats
-from surveyframe.numerics.cells import CountedNesting, Grid, Nesting
+from surveyframe.numerics.cells import CountedNesting, Nesting
 from surveyframe.numerics.groups import any_by
 from surveyframe.variance.base import Estimated
-from surveyframe.variance.component import Linear
 from surveyframe.variance.forms import Form, Spread
 from surveyframe.variance.influence import Influence
-from surveyframe.variance.linearized import Linearized, standardized
+from surveyframe.variance.linearized import standardized
 from surveyframe.variance.rows import Groups
 from surveyframe.variance.stages import Sampling
 from surveyframe.variance.statistic import Statistic
+from surveyframe.variance.summarized import Summarized
 
 
 @dataclass(eq=False)
@@ -83,29 +83,15 @@ class _InBatch(Sampling):
         return self._on_rows(self._by_stratum.psu_spread)
 
 
-@dataclass(frozen=True, eq=False)
-class Elements(Linearized):
-    @classmethod
-    def of(cls, variance: Linearized, carried: int) -> "Elements":
-        return cls(_InBatch(variance.stages.stages, variance.stages.lonely_psu, carried=carried))
+def in_batch(sampling: Sampling, carried: int) -> Sampling:
+    """The sampling whose formulas add up over the batches. Its strata must know their sizes in the whole sample."""
+    return _InBatch(sampling.stages, sampling.lonely_psu, carried=carried)
 
-    def _skewness(self, part: Linear) -> Floats:
+
+class Elements(Summarized):
+    def _shape(self, influence: Influence) -> Floats:
         """In place of each estimate's skewness, its sums of cubes and of squares."""
-        form = self.sampling.psu_spread
-        parts = (
-            [part.influence]
-            if part.influence.pooled is None and not part.coefficients
-            else [Influence(Grid(*b.shape), b) for b in self._components[0].blocks(part)]
-        )
-        return np.concatenate(
-            [
-                np.zeros(0),
-                *(
-                    np.ravel([form.moment(influence.cells, influence.values, power) for power in (3, 2)], "F")
-                    for influence in parts
-                ),
-            ]
-        )
+        return np.ravel(self._moments(influence), "F")
 
     def part(
         self, statistics: Sequence[InPart], *, covariance: bool, skewness: bool, within: Groups | None

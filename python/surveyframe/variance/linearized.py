@@ -13,7 +13,6 @@ from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.numerics.cells import Grid
 from surveyframe.variance.base import Estimated, Support, Variance
 from surveyframe.variance.component import Component, Linear, flat
-from surveyframe.variance.forms import Spread
 from surveyframe.variance.influence import Influence, cancelled, linearize
 from surveyframe.variance.phases import Phase, pair_forms, phase_forms
 from surveyframe.variance.residuals import Chain, Regression, Residuals
@@ -140,7 +139,7 @@ class Linearized(Variance):
         entries = 0
         for statistic in statistics:
             influences = self._influences(statistic, totals)
-            coefficients = self._chain.coefficients(statistic, totals[-1]) if self.regressions else []
+            coefficients = self._coefficients(statistic, totals[-1])
             for component, parts in zip(components, batch, strict=True):
                 earlier = len(coefficients) - len(component.residuals.steps)
                 parts.append(Linear(influences[component.units], coefficients[earlier:]))
@@ -150,6 +149,9 @@ class Linearized(Variance):
                 batch, entries = [[] for _ in components], 0
         if batch[0]:
             yield batch
+
+    def _coefficients(self, statistic: Statistic, totals: Floats) -> list[Floats]:
+        return self._chain.coefficients(statistic, totals) if self.regressions else []
 
     def _influences(self, statistic: Statistic, totals: list[Floats]) -> dict[Any, Influence]:
         """On each kind of unit that a component has."""
@@ -162,16 +164,20 @@ class Linearized(Variance):
         return found
 
     def _skewness(self, part: Linear) -> Floats:
-        influence, form = part.influence, self.sampling.psu_spread
+        influence = part.influence
         if influence.pooled is None and not part.coefficients:
-            return _skewness(form, influence)
+            return self._shape(influence)
         blocks = self._components[0].blocks(part)
-        return flat([_skewness(form, Influence(Grid(*block.shape), block)) for block in blocks])
+        return flat([self._shape(Influence(Grid(*block.shape), block)) for block in blocks])
 
+    def _shape(self, influence: Influence) -> Floats:
+        return standardized(*self._moments(influence))
 
-def _skewness(form: Spread, influence: Influence) -> Floats:
-    cells, values = form.merged(influence.cells, influence.values)
-    return standardized(form.moment(cells, values, 3), form.moment(cells, values, 2))
+    def _moments(self, influence: Influence) -> tuple[Floats, Floats]:
+        """The PSUs' sums of cubes and of squares."""
+        form = self.sampling.psu_spread
+        cells, values = form.merged(influence.cells, influence.values)
+        return form.moment(cells, values, 3), form.moment(cells, values, 2)
 
 
 def standardized(cubes: Floats, squares: Floats) -> Floats:

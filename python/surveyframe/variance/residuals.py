@@ -1,6 +1,6 @@
 """Weighting, linearized: each step replaces the influence values by residuals (Deville and Särndal 1992)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -81,7 +81,7 @@ class Chain:
     steps: Sequence[Regression]
 
     @cached_property
-    def _overlaps(self) -> dict[tuple[int, int], Any]:
+    def overlaps(self) -> dict[tuple[int, int], Any]:
         """How each later step's fitted values project on each earlier step."""
         return {
             (later, earlier): first.project_fitted(step)
@@ -90,15 +90,21 @@ class Chain:
         }
 
     def coefficients(self, statistic: Statistic, totals: Floats) -> list[Floats]:
-        """Each step's coefficients (estimate, column). By the chain rule, the last step is undone first."""
-        found: dict[int, Floats] = {}
-        for earlier in reversed(range(len(self.steps))):
-            step = self.steps[earlier]
-            projection = step.project(statistic, totals)
-            for later, coefficients in found.items():
-                projection = projection - coefficients @ self._overlaps[later, earlier]
-            found[earlier] = projection @ step.inverse
-        return [found[index] for index in range(len(self.steps))]
+        projections = [step.project(statistic, totals) for step in self.steps]
+        return undone(projections, self.overlaps, [step.inverse for step in self.steps])
+
+
+def undone(
+    projections: Sequence[Floats], overlaps: Mapping[tuple[int, int], Any], inverses: Sequence[Any]
+) -> list[Floats]:
+    """Each step's coefficients (estimate, column). By the chain rule, the last step is undone first."""
+    found: dict[int, Floats] = {}
+    for earlier in reversed(range(len(projections))):
+        projection = projections[earlier]
+        for later, coefficients in found.items():
+            projection = projection - coefficients @ overlaps[later, earlier]
+        found[earlier] = projection @ inverses[earlier]
+    return [found[index] for index in range(len(projections))]
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 class Replicate(Protocol):
     """The replicate in which a step is being redone. Its arrays span the whole sample."""
 
+    @property
+    def number(self) -> int: ...
+
     def copies(self) -> Floats:
         """How many times it takes each row."""
 

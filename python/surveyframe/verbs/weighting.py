@@ -12,6 +12,7 @@ from surveyframe.design.weighting.totals import read_shares, read_totals
 from surveyframe.design.weighting.trimming import TrimWeights
 from surveyframe.errors import SurveyError, check_choice
 from surveyframe.formula.terms import Terms, resolve, resolve_some
+from surveyframe.inference.folds.weighting import weighted_to_totals
 from surveyframe.interface.public import public
 
 
@@ -40,7 +41,7 @@ def post_stratify(design: SurveyDesign, formula: Terms, *, totals: Any = None) -
     """
     schema = schema_of(design)
     wanted = read_totals(formula, schema, totals, population_of(design), "post_stratify")
-    return weighted(design, PostStratify(resolve_some(formula, schema), wanted))
+    return weighted_to_totals(design, PostStratify(resolve_some(formula, schema), wanted))
 
 
 @public
@@ -86,7 +87,7 @@ def rake(
     schema, population = schema_of(design), population_of(design)
     wanted = read_totals(formula, schema, totals, population, "rake") if shares is None else read_shares(shares)
     plan = Calibrate.of("rake", schema, formula, wanted, method="raking", bounds=bounds, within=within)
-    return weighted(design, plan)
+    return weighted_to_totals(design, plan)
 
 
 @public
@@ -136,7 +137,7 @@ def calibrate(
     plan = Calibrate.of(
         "calibrate", schema, formula, wanted, method=method, bounds=bounds, within=within, variance=variance
     )
-    return weighted(design, plan)
+    return weighted_to_totals(design, plan)
 
 
 @public

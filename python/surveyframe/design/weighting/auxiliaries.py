@@ -1,7 +1,7 @@
 """From the arguments of `rake` and `calibrate` to the matrix that calibration solves with."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import polars as pl
 from surveyframe.design import variables
 from surveyframe.design.sample import Sample
 from surveyframe.design.weighting.calibration import Calibration
-from surveyframe.design.weighting.plans import Plan, Reached, over_sample, reached
+from surveyframe.design.weighting.plans import Reached, ToTotals, over_sample, reached
 from surveyframe.design.weighting.rounding import are_shares, reconcile
 from surveyframe.design.weighting.targets import Margin
 from surveyframe.design.weighting.totals import Totals, margin_terms
@@ -27,7 +27,7 @@ _DENSE_COLUMNS, _DENSE_ENTRIES = 24, 100_000
 
 
 @dataclass(frozen=True, eq=False)
-class Calibrate(Plan):
+class Calibrate(ToTotals):
     verb: str
     #: The terms that each margin crosses.
     crossed: Sequence[Sequence[Term]]
@@ -56,14 +56,40 @@ class Calibrate(Plan):
         terms = [*(term for terms in crossed for term in terms), *filter(None, (unit, divisor))]
         return cls(terms, verb, crossed, totals, method, _bounds(bounds, method), unit, divisor)
 
+    @property
+    def streams(self) -> bool:
+        return self.within is None and self.variance is None and not self.totals.of_first_phase
+
+    @property
+    def factors(self) -> Sequence[Term]:
+        return [term for term in self.terms if self.verb == "rake" or term.categorical]
+
     def step(self, sample: Sample) -> Step:
-        found = reached(sample, self.columns, first_phase=self.totals.of_first_phase)
+        return self.step_of(reached(sample, self.columns, first_phase=self.totals.of_first_phase))
+
+    def on_rows(self, step: Calibration, sample: Sample) -> Step:
+        found = reached(sample, self.columns)
+        margins = self._margins(found)
+        if sum(len(margin.cells) for margin in margins) > len(step.targets):  # the others imply the population size
+            margins = margins[:-1]
+        codes, patterns = _patterns(margins, by_row=False)
+        return replace(step, cells=over_sample(found.rows, codes, patterns.shape[0] - 1), patterns=patterns)
+
+    def solve_over(self, step: Calibration, weights: Floats, total: Callable[[Any], Any]) -> Floats:
+        if len(self.factors) == len(self.terms):
+            return step.solve(weights, None)
+        return step.reach_by(step.targets, lambda sums: total(lambda own, rows: sums(own, own.by_pattern(rows))))
+
+    def _margins(self, found: Reached) -> list[Margin]:
         raking = self.verb == "rake"
-        margins = [Margin.read(terms, found.frame, found.where, all_categorical=raking) for terms in self.crossed]
+        return [Margin.read(terms, found.frame, found.where, all_categorical=raking) for terms in self.crossed]
+
+    def step_of(self, found: Reached) -> Step:
+        margins = self._margins(found)
         pairs = [pair for pair in zip(margins, self.totals.targets(margins, found), strict=True) if pair[1] is not None]
         margins = [margin for margin, _ in pairs]
         targets = reconcile(margins, [target for _, target in pairs if target is not None])
-        if raking and margins[-1].is_intercept:  # it has been checked, and adds nothing
+        if self.verb == "rake" and margins[-1].is_intercept:  # it has been checked, and adds nothing
             margins, targets = margins[:-1], targets[:-1]
         step = self._calibration(found, margins, targets)
         if self.within is None:

@@ -1,8 +1,8 @@
 """Calibration (Deville and Särndal 1992). Raking is calibration to margins with the exponential function."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -79,25 +79,41 @@ class Calibration(Step):
 
     def reach(self, weights: Floats, targets: Floats) -> Floats:
         """The multipliers that take these weights to the targets."""
-        totals = self.cells.sum(weights) * self.level
-        free = np.flatnonzero(independent_columns(self._gram(np.abs(totals))))  # margins repeat their common total
+        totals = self.by_pattern(weights)
+        return self.reach_by(targets, lambda sums: sums(self, totals))
+
+    def by_pattern(self, weights: Floats) -> Floats:
+        return self.cells.sum(weights) * self.level
+
+    def _sizes(self, totals: Floats) -> list[Floats]:
+        """The cross-products of the columns, and their totals without and with their signs."""
+        return [self._gram(np.abs(totals)), np.abs(totals) @ self._magnitudes, np.abs(totals) @ self.patterns]
+
+    def _reached(self, totals: Floats, multipliers: Floats) -> list[Floats]:
+        """The columns' totals under these multipliers, and their derivatives."""
+        with np.errstate(all="ignore"):
+            ratio, slope = self._ratio(multipliers)
+            return [(totals * ratio) @ self.patterns, self._gram(totals * slope)]
+
+    def reach_by(self, targets: Floats, total: Callable[[Callable[["Calibration", Floats], Any]], Any]) -> Floats:
+        """`total` sums, over the parts of the sample, a function of each part's step and weights by pattern."""
+        gram, unsigned, signed = total(Calibration._sizes)
+        free = np.flatnonzero(independent_columns(gram))  # margins repeat their common total
         # A numeric total near 0 is judged against the size of what it sums.
-        signed = np.abs(totals) @ self._magnitudes - np.abs(np.abs(totals) @ self.patterns)
-        sizes = np.abs(targets) + 1e-3 * np.abs(signed) + np.finfo(float).tiny
+        sizes = np.abs(targets) + 1e-3 * np.abs(unsigned - np.abs(signed)) + np.finfo(float).tiny
         multipliers = np.zeros(len(targets))
+        known: dict[bytes, list[Floats]] = {}
 
         def misses(point: Floats) -> tuple[Floats, Floats]:
             multipliers[free] = point
-            ratio, slope = self._ratio(multipliers)
-            return targets - (totals * ratio) @ self.patterns, totals * slope
+            if (key := point.tobytes()) not in known:
+                known.clear()
+                known[key] = total(partial(Calibration._reached, multipliers=multipliers.copy()))
+            return targets - known[key][0], known[key][1]
 
         def evaluate(point: Floats) -> newton.Derivatives | None:
-            miss, slope = misses(point)
-            return (
-                newton.Derivatives(miss[free], self._gram(slope)[np.ix_(free, free)])
-                if np.isfinite(miss).all()
-                else None
-            )
+            miss, slopes = misses(point)
+            return newton.Derivatives(miss[free], slopes[np.ix_(free, free)]) if np.isfinite(miss).all() else None
 
         def done(point: Floats, slope: newton.Derivatives, step: Floats, iteration: int) -> bool:
             worst = np.abs(slope.score / sizes[free]).max(initial=0)

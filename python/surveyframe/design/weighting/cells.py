@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from surveyframe.design.sample import Sample
-from surveyframe.design.weighting.plans import Plan, Reached, over_sample, reached
+from surveyframe.design.weighting.plans import Plan, Reached, ToTotals, over_sample, reached
 from surveyframe.design.weighting.targets import Margin
 from surveyframe.design.weighting.totals import Totals
 from surveyframe.errors import ConvergenceError, listing
@@ -71,11 +71,22 @@ class PostStrata(CellStep):
 
 
 @dataclass(frozen=True, eq=False)
-class PostStratify(Plan):
+class PostStratify(ToTotals):
     totals: Totals
 
+    @property
+    def streams(self) -> bool:
+        return not self.totals.of_first_phase
+
     def step(self, sample: Sample) -> Step:
-        found = reached(sample, self.columns, first_phase=self.totals.of_first_phase)
+        return self.step_of(reached(sample, self.columns, first_phase=self.totals.of_first_phase))
+
+    def on_rows(self, step: PostStrata, sample: Sample) -> Step:
+        found = reached(sample, self.columns)
+        margin = Margin.read(self.terms, found.frame, found.where, all_categorical=True)
+        return replace(step, cells=over_sample(found.rows, margin.codes, len(step.totals)))
+
+    def step_of(self, found: Reached) -> Step:
         margin = Margin.read(self.terms, found.frame, found.where, all_categorical=True)
         (totals,) = self.totals.targets([margin], found)
         assert totals is not None

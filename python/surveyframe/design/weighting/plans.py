@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -35,13 +35,56 @@ class Plan(ABC):
     def operation(self) -> Operation:
         return Operation(self.apply, self.columns)
 
-    def apply(self, sample: Sample) -> Sample:
+    def check_weights(self, sample: Sample) -> None:
         if not sample.domain_weights.any():
             raise SurveyError("The design has no rows with a weight to adjust. Widen its filter.")
+
+    def apply(self, sample: Sample) -> Sample:
+        self.check_weights(sample)
         return sample.weighted(self.step(sample))
 
     @abstractmethod
     def step(self, sample: Sample) -> Step: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ToTotals(Plan):
+    """A plan whose step needs only sums over the rows, which a lazy design can take a batch at a time."""
+
+    @property
+    def operation(self) -> Operation:
+        streams = self.streams and all(term.by_row for term in self.terms)
+        return Weighting(self.apply, self.columns, plan=self) if streams else super().operation
+
+    @property
+    @abstractmethod
+    def streams(self) -> bool: ...
+
+    @property
+    def factors(self) -> Sequence[Term]:
+        """The terms that it reads as categorical."""
+        return self.terms
+
+    @abstractmethod
+    def step_of(self, found: "Reached") -> Step: ...
+
+    @abstractmethod
+    def on_rows(self, step: Any, sample: Sample) -> Step:
+        """The same step for another sample, which has the same levels."""
+
+    def solve_over(self, step: Any, weights: Floats, total: Callable[[Any], Any]) -> Any:
+        """The solution, where `weights` are summed within the cells of the `factors`.
+
+        If those do not suffice, `total` sums over the batches a function of their own step and weights.
+        """
+        return step.solve(weights, None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weighting(Operation):
+    """An operation that goes by row once its plan has been solved."""
+
+    plan: ToTotals
 
 
 class Reached(NamedTuple):
@@ -51,6 +94,8 @@ class Reached(NamedTuple):
     frame: pl.DataFrame
     #: For the whole sample, the first phase's weights, if the rows are that phase's.
     first_phase: Floats | None
+    #: How many rows they stand for.
+    size: int
 
     @property
     def where(self) -> str:
@@ -66,7 +111,7 @@ def reached(sample: Sample, columns: Sequence[str], *, first_phase: bool = False
             raise SurveyError("totals='phase1' needs a design with two phases. Call two_phase() first, or give totals.")
         earlier, also = taken.before, taken.before != 0 if also is None else also | (taken.before != 0)
     wider = sample.counting(also)
-    return Reached(wider.rows, wider.counted_data(columns), earlier)
+    return Reached(wider.rows, wider.counted_data(columns), earlier, len(wider.rows))
 
 
 def over_sample(rows: Rows, codes: Ints, size: int) -> Nesting:

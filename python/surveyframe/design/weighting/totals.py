@@ -156,13 +156,13 @@ class _Counted(Totals):
     of_cells: bool
 
     def targets(self, margins: Sequence[Margin], sample: Reached) -> list[Floats | None]:
-        if not self.of_cells and self.height < len(sample.rows):
+        if not self.of_cells and self.height < sample.size:
             raise SurveyError(
-                f"The frame of totals has {self.height} rows, too few for a population of the {len(sample.rows)} "
+                f"The frame of totals has {self.height} rows, too few for a population of the {sample.size} "
                 "sampled. If its rows are cells, give their counts in a column named 'total'."
             )
         numeric = [margin.name for margin in margins if margin.values is not None]
-        if self.of_cells and numeric and self.height >= len(sample.rows):
+        if self.of_cells and numeric and self.height >= sample.size:
             raise SurveyError(
                 f"totals has a column 'total' and a row for each value of {numeric[0]!r}, so it is ambiguous. If it is "
                 "a population frame, drop that column; if its rows are cells, give their totals as a mapping."

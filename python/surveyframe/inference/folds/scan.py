@@ -17,6 +17,7 @@ from surveyframe.design.deferred import Deferred, Query
 from surveyframe.design.imputations import applied_to_each
 from surveyframe.design.operations import Operation
 from surveyframe.design.sample import Sample
+from surveyframe.design.weighting.plans import Weighting
 from surveyframe.errors import SurveyError
 from surveyframe.inference.folds.fingerprint import Fingerprint
 from surveyframe.numerics.arrays import Floats
@@ -58,6 +59,13 @@ class Batch:
             else:
                 samples = [operation.apply(sample) for operation, sample in zip(turn, samples, strict=True)]
         return samples
+
+    def weights(self, imputation: int, replicate: int = -1) -> Floats:
+        """A replicate's weights, or the full sample's; 0 for the carried rows."""
+        sample = self.samples[imputation]
+        if replicate >= 0:
+            return self.reader.batching.replicate_weights(sample, replicate)
+        return np.concatenate([np.zeros(self.carried), sample.weights[self.carried :]])
 
     def start(self, rows: Rows) -> int:
         """Where the fresh rows begin among these."""
@@ -110,6 +118,15 @@ class Scan:
     def fits(self) -> bool:
         most = FITS // max(self.reader.front.width, 4)
         return self.source.count(most + 1) <= most
+
+    @property
+    def is_small(self) -> bool:
+        """Whether to read it into memory rather than make several passes."""
+        return not self.source.remote and self.fits
+
+    @property
+    def is_weighted(self) -> bool:
+        return any(isinstance(operation, Weighting) for own in self.reader.operations for operation in own)
 
     def fold(self, fold: Fold[S], again: Callable[[S], bool] = lambda state: True) -> S:
         """`again` says whether another pass will follow, which must then be checked against this one."""

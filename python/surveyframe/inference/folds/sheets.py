@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -56,11 +55,17 @@ class Work:
         sheet = Sheet(
             earlier.tallies, probes=probes(entries), provisional=bool(earlier.tallies) and self.tables is None
         )
-        cells = cache(partial(Cells.of, batch, units=batch.reader.batching.units(batch.base)))
+        shared: dict[Groups, Cells] = {}
+
+        def cells(view: View) -> Cells:
+            if view.domains not in shared:
+                shared[view.domains] = Cells.of(batch, view.domains, batch.reader.batching.units(view.sample))
+            return shared[view.domains]
+
         for number, entry in enumerate(entries):
             sheet.tallies["sums", number] = _sums(batch, entry, cells)
             if entry.quantity.noise is not None:
-                sheet.tallies["noise", number] = _noise(batch, entry, cells(entry.finest.domains))
+                sheet.tallies["noise", number] = _noise(batch, entry, cells(entry.finest))
         if not sheet.provisional:
             sheet.tallies |= _replicates(batch, entries)
         for imputation, view in enumerate(dict.fromkeys(entry.finest for entry in entries)):
@@ -85,13 +90,15 @@ def _marked(quantity: Quantity) -> Bools | None:
     return None if quantity.present is None else quantity.present.astype(np.bool_, copy=False)
 
 
-def _sums(batch: Batch, entry: Entry, by_unit: Callable[[Groups], Cells]) -> Tally:
+def _sums(batch: Batch, entry: Entry, by_unit: Callable[[View], Cells]) -> Tally:
     """The count of rows, then each column's weighted total."""
     statistic, present = entry.quantity.statistic, entry.quantity.present
     if statistic.groups is entry.view.domains:
-        cells = by_unit(statistic.groups)
+        cells = by_unit(entry.view)
     else:
-        cells = Cells.of(batch, statistic.groups, batch.reader.batching.units(batch.base), _marked(entry.quantity))
+        cells = Cells.of(
+            batch, statistic.groups, batch.reader.batching.units(entry.view.sample), _marked(entry.quantity)
+        )
     return Tally(cells, [cells.total(present), *(cells.total(values, weighted=True) for values in statistic.columns)])
 
 

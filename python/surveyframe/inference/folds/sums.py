@@ -11,7 +11,8 @@ from surveyframe.inference.estimation import Reading, requests
 from surveyframe.inference.folds.rereading import Rereading
 from surveyframe.inference.folds.scan import NotByRow, Scan
 from surveyframe.inference.folds.sheets import Entry, Read, Work, probes, stand_for_all
-from surveyframe.inference.folds.tallies import Sheet, Summed, check_testimony, tallied
+from surveyframe.inference.folds.tallies import Summed, check_testimony, tallied
+from surveyframe.inference.folds.weighting import with_weights
 from surveyframe.inference.options import Options
 from surveyframe.inference.quantity import Quantity
 from surveyframe.inference.results import Estimates
@@ -25,20 +26,15 @@ Conclude: TypeAlias = Callable[[Sequence[Reading]], list[Estimates]]
 
 def estimate_sums(scan: Scan, work: Work, options: Options, conclude: Conclude, *, within: bool) -> list[Estimates]:
     """Each imputation's estimates. `conclude` makes them from the quantities, as it would of a sample in memory."""
-    if scan.reader.batching.rereads and not scan.source.remote and scan.fits:
+    if (scan.reader.batching.rereads or scan.is_weighted) and scan.is_small:
         raise NotByRow
-    sums = Sums.of(counted(scan), work, na_rm=options.na_rm)
+    sums = Sums.of(with_weights(scan), work, na_rm=options.na_rm)
     entries = sums.entries()
     sums.rereading.answer(entries, requests(readings_of(entries), options, within=within))
     found = conclude(readings_of(entries))
     if not all(_is_plain(entry.quantity) for entry in entries):
         _check_same(found, conclude(readings_of(sums.entries(repeated=True))))
     return found
-
-
-def counted(scan: Scan) -> Scan:
-    """The scan, once it knows the weights."""
-    return tallied(scan, lambda batch: Sheet())[0] if scan.reader.batching.counts_first else scan
 
 
 @dataclass(frozen=True)
@@ -64,12 +60,13 @@ class Sums:
     def entries(self, *, repeated: bool = False) -> list[Entry]:
         """`repeated` carries some rows twice, which must change nothing."""
         reader = self.scan.reader
-        entries, _ = self.work.entries(reader.batch([reader.front[::2]] * 2 * repeated))
+        batch = reader.batch([reader.front[::2]] * 2 * repeated)
+        entries, _ = self.work.entries(batch)
         check_testimony(probes(entries), self.summed.testimony)
         stand_for_all(entries, self.summed.tables)
         for number, entry in enumerate(entries):
             entry.quantity.single_psu = partial(_nth, self.single_psus, number)
-        self.rereading.install(entries)
+        self.rereading.install(batch, entries)
         return entries
 
 
