@@ -43,7 +43,7 @@ class TwoPhase(Plan):
         return cls(terms, next(iter(id_terms), None), strata_terms, next(iter(chances), None))
 
     def step(self, sample: Sample) -> Step:
-        rows, frame, _ = reached(sample, self.columns)
+        rows, frame, *_ = reached(sample, self.columns)
         status = self.terms[0]
         by_row = read_status(status, frame, "Say for each whether the second phase took it, as with fill_null(False).")
         if not by_row.any():
