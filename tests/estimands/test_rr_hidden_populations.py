@@ -132,6 +132,13 @@ def test_the_interval_allows_for_whole_numbers_that_noise_hides():
     assert covered(result, stats.poisson.cdf([2, 3], 3)).mean() >= 0.9
 
 
+def test_the_interval_allows_that_a_multiplied_peak_is_one_whole_number():
+    rng = np.random.default_rng(4)
+    hours = np.where(rng.random(50_000) < 0.45, 40, rng.normal(38, 12, 50_000).clip(1, 90).round())
+    result = rr_cdf(samples(hours, MULTIPLIER, 1000, 25), "z", at=[39, 40], device=MULTIPLIER, by="copy")
+    assert covered(result, (hours[:, None] <= [39, 40]).mean(axis=0)).mean(axis=0).min() >= 0.8
+
+
 def test_the_cdf_rises_from_0_to_1():
     shares = rr_cdf(samples(HOURS, CARDS, 200, 1), "z", at=range(-100, 20_000, 50), device=CARDS)["estimate"].to_numpy()
     assert np.diff(shares).min() > -1e-12

@@ -15,6 +15,8 @@ _HEAP = 0.02
 _PEAK = 6.0
 #: The half-width of a peak, in units of the distance over which the device blurs.
 _PEAK_REACH = 5.0
+#: A peak that may be one whole number: its half-width in peaks' and at most, and the excess share of any other.
+_WHOLE_PEAK_REACH, _FEW_WHOLE_NUMBERS, _ORDINARY_PEAK = 1.8, 14, 0.2
 #: EM steps that let a peak grow as sharp as the answers allow.
 _SHARPENING = 300
 #: Cards show a peak without that, unless they are as few and as close together as the amounts.
@@ -30,22 +32,41 @@ def blur_error(prior: Prior, responses: Floats, shares: Floats) -> Floats:
     bins, masses = prior.bins, prior.masses
     misses = (responses - np.tri(bins.size + 1, bins.size, -1)) ** 2
     blurred = in_peak = misses @ masses
-    if prior.told.size <= _FEW_CHANCES or not any(tally.arm.channel.listed for tally in prior.tallies):
+    if prior.told.size <= _FEW_CHANCES or not _has_cards(prior):
         in_peak = np.maximum(blurred, misses @ prior.improved(_SHARPENING).masses)
-    peak = _peakedness(bins, misses * masses, shares)
+    reach = _PEAK_REACH * _blur_distance(bins, misses * masses)
+    around, beside = _stretches(bins, shares, reach)
+    spike = _PEAK * (1 - beside / (around + 1e-9)).clip(0, 1) ** 4 * in_peak
+    if _multiplies_whole_numbers(prior):
+        around, beside = _stretches(bins, shares, _WHOLE_PEAK_REACH * reach)
+        one_number = np.minimum(around - beside - _ORDINARY_PEAK, _PEAK * blurred)
+        spike = np.maximum(spike, one_number * (_WHOLE_PEAK_REACH * reach <= _FEW_WHOLE_NUMBERS))
     within_bins = np.convolve(np.where(bins.single, 0, masses), [1 / 12, 1 / 12])
-    return _HEAP * (blurred + within_bins) + (blurred + _PEAK * peak**4 * in_peak) ** 2
+    return _HEAP * (blurred + within_bins) + (blurred + spike) ** 2
 
 
-def _peakedness(bins: Bins, misses: Floats, shares: Floats) -> Floats:
-    """At each edge: 0 if the stretches to either side hold as many people as the one around it, and 1 if none."""
+def _multiplies_whole_numbers(prior: Prior) -> bool:
+    """A peak may then be one number, as 40 hours a week is, which the answers place only roughly."""
+    return not _has_cards(prior) and prior.shows_zeros and (prior.maybe_whole or prior.bins.unit == 1)
+
+
+def _has_cards(prior: Prior) -> bool:
+    return any(tally.arm.channel.listed for tally in prior.tallies)
+
+
+def _blur_distance(bins: Bins, misses: Floats) -> Floats:
+    """From each edge to the people who may be counted on its wrong side: the geometric mean."""
     distances = np.abs(bins.edges[:, None] - bins.centres)
     misses = np.where(distances > 0, misses, 0)
     logs = np.log(distances, out=np.zeros_like(distances), where=distances > 0)
-    reach = _PEAK_REACH * np.exp((misses * logs).sum(axis=1) / (misses.sum(axis=1) + 1e-300))
+    return np.exp((misses * logs).sum(axis=1) / (misses.sum(axis=1) + 1e-300))
+
+
+def _stretches(bins: Bins, shares: Floats, reach: Floats) -> tuple[Floats, Floats]:
+    """The share within `reach` of each edge, and the mean share of the two stretches as long on either side."""
     ends = bins.edges + np.outer([-3, -1, 1, 3], reach)
     left, middle, right = np.diff(np.interp(ends, bins.edges, shares), axis=0)
-    return (1 - (left + right) / (2 * middle + 1e-9)).clip(0, 1)
+    return middle, (left + right) / 2
 
 
 def tie_error(prior: Prior, noise: Floats) -> Floats:
