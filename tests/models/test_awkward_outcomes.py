@@ -179,6 +179,7 @@ def test_imputations_with_different_references_are_not_pooled():
         (lambda d: sf.svy_glm(d, "income ~ age", family="ordinal"), LimitError, r"cut\(\)"),
         (lambda d: sf.svy_glm(d, "I(0 * age) ~ sex", family="ordinal"), SurveyError, "two levels"),
         (lambda d: sf.svy_glm(d, "edu ~ offset(age)", family="multinomial"), SurveyError, "offset"),
+        (lambda d: sf.svy_glm(d, "region ~ age", family="ordinal"), SurveyError, "no order.*Enum"),
         (lambda d: sf.svy_glm(d, "edu ~ age"), SurveyError, "multinomial"),
         (lambda d: sf.svy_ivreg(d, "income ~ age"), SurveyError, "instruments"),
         (lambda d: sf.svy_ivreg(d, "income ~ edu | age"), SurveyError, "3 coefficients and only 2 instruments"),

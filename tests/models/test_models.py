@@ -26,15 +26,22 @@ def test_default_tests_keep_their_level_under_the_null():
     data = pl.concat(repeated).with_columns(
         two=pl.col("a") > 0, three=(pl.col("b") > -0.4).cast(int) + (pl.col("b") > 0.4)
     )
-    design = SurveyDesign(data, ids="~psu", strata="~h", weights="~w")
+    ids = {"ids": "~psu", "strata": "~h", "weights": "~w"}
+    design = SurveyDesign(data, **ids)
     results = {
         "chisq": sf.svy_chisq(design, "~two + three", by="~run"),
         "t": sf.svy_ttest(design, "y ~ two", by="~run"),
         "wilcoxon": sf.svy_ranktest(design, "y ~ two", by="~run"),
         "kruskal-wallis": sf.svy_ranktest(design, "y ~ three", by="~run"),
         "logistic": sf.svy_glm(design, "two ~ y", family="binomial", by="~run").filter(term="y"),
+        "ordinal": sf.svy_glm(design, "three ~ y", family="ordinal", by="~run").filter(term="y"),
+        "multinomial": sf.svy_glm(design, "three ~ y", family="multinomial", by="~run").filter(term="y"),
+        "negative binomial": sf.svy_glm(design, "floor(exp(a)) ~ y", family="negative-binomial", by="~run").filter(
+            term="y"
+        ),
         "wald": pl.concat(
-            sf.fit_glm(design.filter(run=run), "y ~ factor(three)").test("~factor(three)") for run in range(runs)
+            sf.fit_glm(SurveyDesign(run, **ids), "y ~ factor(three)").test("~factor(three)")
+            for run in data.partition_by("run")
         ),
     }
     rates = {name: (result["p_value"] < 0.05).mean() for name, result in results.items()}

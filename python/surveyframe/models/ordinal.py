@@ -9,11 +9,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
+from surveyframe.errors import SurveyError
 from surveyframe.formula.terms import Term
+from surveyframe.formula.unordered import unordered_levels
+from surveyframe.inference.view import View
 from surveyframe.models.categorical import CategoricalResponse, no_rows_at, outcomes_in
 from surveyframe.models.equations import EDGE
-from surveyframe.models.family import Cases, Mean, Setup
+from surveyframe.models.family import Cases, Mean, Response, Setup
 from surveyframe.models.links import LINKS, positive
 from surveyframe.models.parameters import Parameter, Parameters
 from surveyframe.models.rowwise import Likelihood, Pairs, Predictor, Rowwise
@@ -130,6 +134,18 @@ class Ordinal(CategoricalResponse):
     def __init__(self, term: Term, link: str) -> None:
         super().__init__(term)
         self.link_name, self.measure = link, "odds ratio" if link == "logit" else "exp(coefficient)"
+
+    def read(self, view: View) -> Response:
+        response = super().read(view)
+        dtype = self.term.series(view.frame).dtype if self.term.is_column else None
+        alphabetical = isinstance(dtype, (pl.String, pl.Categorical)) and not unordered_levels(dtype)
+        if alphabetical and len(levels := response.levels or ()) > 2:
+            name, quoted = self.term.name, ", ".join(map(repr, levels))
+            raise SurveyError(
+                f"{name!r} is text, which has no order. List its levels from lowest to highest, as in "
+                f"with_columns(pl.col({name!r}).cast(pl.Enum([{quoted}])))."
+            )
+        return response
 
     def runaway_note(self, parameter: Parameter) -> str:
         return super().runaway_note(parameter) if parameter.ratio else "separation sends this cut to infinity"

@@ -47,7 +47,10 @@ def refit_slots(reading: Reading, blocks: Sequence[Block], statistics: list[Stat
     groups = reading.groups
 
     def refit(weights: Floats) -> Floats:
-        points = [block.refit(block.pick(weights)) if block.converged else block.points for block in blocks]
+        points = [
+            block.refit(block.pick(weights)) if block.converged and block.points.size else block.points
+            for block in blocks
+        ]
         return _by_domain(groups, blocks, points)
 
     table = _by_domain(groups, blocks, [block.points for block in blocks])

@@ -65,7 +65,7 @@ class _Average(NamedTuple):
 
 def scenarios_of(fitted: Fitted, reading: Reading) -> Scenarios:
     right, complete, frame = fitted.model.right, reading.complete, reading.view.frame
-    frame = pl.DataFrame([frame.get_column(name) for name in columns_of(right.terms)])
+    frame = pl.DataFrame([frame.get_column(name) for name in columns_of(right.terms)] or [frame.to_series()])
     return Scenarios(right, fitted.encoder, frame if complete is None else frame[complete], reading.data.take(complete))
 
 

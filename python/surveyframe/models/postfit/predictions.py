@@ -43,7 +43,7 @@ def predict(fits: Fits, frame: Any, scale: str) -> pl.DataFrame:
         values[2:] = logit_limits(found, level)
     values[~np.isfinite(values)] = np.nan
     source = np.arange(rows.height).repeat(len(found) // max(rows.height, 1))
-    missing = np.logical_or.reduce([np.zeros(rows.height, dtype=np.bool_), *data.missing.values()])
+    missing = np.asarray(np.any([np.zeros(rows.height, dtype=np.bool_), *data.missing.values()], axis=0))
     notes = (
         found.notes.plus(missing[source], "a predictor is missing")
         .plus(np.isnan(values[0]), NOT_ESTIMABLE, fallback=True)
@@ -78,8 +78,7 @@ def _predicted(fitted: Fitted, data: ModelData, *, on_link_scale: bool) -> Estim
     for rows in row_blocks(linear.matrix.height, len(fitted.point)):
         matrix = linear.matrix.take(rows)
         for variance, own in zip(variances, slopes, strict=True):
-            gradients = fitted.row_gradients(matrix, own[:, rows])
-            variance[rows] = np.maximum(np.einsum("np,np->n", gradients @ fitted.covariance, gradients), 0)
+            variance[rows] = fitted.variances(fitted.row_gradients(matrix, own[:, rows]))
     table = np.full((2, data.height, len(values)), np.nan)
     table[:, slice(None) if complete is None else complete] = values.T, variances.T
     size = data.height * len(values)
