@@ -37,8 +37,11 @@ from .models.cox.fit import CoxFit
 from .models.fit import GlmFit
 from .planning.sample_size import rr_sample_size
 from .planning.simulate import simulate
-from .report.charts import plot_curve, plot_estimates, plot_histogram, plot_weights
-from .report.tables import to_table
+from .report.charts.estimates import plot_curve, plot_estimates
+from .report.charts.forest import plot_forest
+from .report.charts.histograms import plot_histogram, plot_weights
+from .report.charts.survival import plot_km
+from .report.tables import to_excel, to_table
 from .sources.files import read_codebook, read_survey
 from .verbs.agreement import svy_alpha, svy_gof, svy_kappa
 from .verbs.comparisons import svy_chisq, svy_ranktest, svy_ttest
@@ -120,7 +123,9 @@ __all__ = [
     "np_weights",
     "plot_curve",
     "plot_estimates",
+    "plot_forest",
     "plot_histogram",
+    "plot_km",
     "plot_weights",
     "post_stratify",
     "prop",
@@ -167,6 +172,7 @@ __all__ = [
     "svy_total",
     "svy_ttest",
     "svy_var",
+    "to_excel",
     "to_table",
     "total",
     "trim_weights",

@@ -42,7 +42,8 @@ class Table:
 def domain_names(result: pl.DataFrame) -> list[str]:
     """The columns of a result that are the user's: its domains, and the terms of a contingency table."""
     first = min((result.columns.index(name) for name in ("term", "estimate") if name in result.columns), default=0)
-    return result.columns[:first]
+    marks_overall = result.columns[first - 1 : first] == ["overall"] and "n_missing" in result.columns[first:]
+    return result.columns[: first - marks_overall]  # a summary has a column of its own before `term`
 
 
 def _named_apart(theirs: Sequence[pl.Series], own: Sequence[pl.Series]) -> list[pl.Series]:

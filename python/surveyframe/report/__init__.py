@@ -1,1 +1,1 @@
-"""Summaries, tables and charts."""
+"""Tables, workbooks and charts."""

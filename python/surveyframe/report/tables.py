@@ -1,168 +1,142 @@
-"""Results as publication tables."""
+"""Results and models as publication tables and workbooks."""
 
-import math
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
-import polars as pl
-
-from surveyframe.errors import LimitError, check_count
-from surveyframe.formula.columns import level_names
-from surveyframe.report.extras import checked_result, domain_columns, joined_text, optional
+from surveyframe.errors import SurveyError
+from surveyframe.interface.extras import optional
+from surveyframe.interface.public import public
+from surveyframe.report.labels import Labels, LabelSources
+from surveyframe.report.layout import Layout
+from surveyframe.report.layouts.choice import lay_out
+from surveyframe.report.result import Style, Unreliable
+from surveyframe.report.workbook import write_workbook
 
 if TYPE_CHECKING:
     from great_tables import GT
 
-MAX_CELLS = 100_000
-_HEADINGS = {
-    **{"term": "Term", "level": "Level", "estimate": "Estimate", "std_error": "SE", "cv": "CV", "p_value": "p"},
-    **{"statistic": "Statistic", "df_denom": "Denominator df", "method": "Method", "quantile": "Quantile"},
-    **{"at": "At", "deff": "Design effect", "note": "Note"},
-}
-_AS_GIVEN = ("quantile", "at")
-_NOTHING = "\N{EM DASH}"
 
+@public
+def to_table(
+    result: Any,
+    *,
+    labels: LabelSources = None,
+    title: str | None = None,
+    digits: int | None = None,
+    show: Literal["ci", "se"] | None = None,
+    percent: bool | None = None,
+    wide: bool | None = None,
+    transpose: bool = False,
+    unreliable: Unreliable = "suppress",
+    exponentiate: bool | None = None,
+    intercept: bool | None = None,
+    conf_level: float | None = None,
+) -> "GT":
+    """A result, or models side by side, as a journal or a tab book prints it. R: `gtsummary::tbl_regression`.
 
-def to_table(result: pl.DataFrame, *, digits: int | None = None, title: str | None = None) -> "GT":
-    """A result as a great_tables table, which can be styled further and saved as HTML or LaTeX.
+    Needs the extra `tables`.
 
-    The result of `svy_summary` gets a column for each group. By default an estimate is shown to the second significant
-    digit of its standard error; `digits` fixes the number of decimals. Needs the extra `tables`.
+    Args:
+        result: A verb's result; or a fit, a list of fits, or a mapping from column headings to fits. The results of
+            `svy_glm` and its kin serve as fits, but have no reference rows.
+        title: The table's title.
+        digits: The number of decimals. By default it goes by the standard errors, and is steady within a term.
+        show: Put the confidence interval or the standard error in brackets beside each estimate of a wide table.
+            Models have the interval unless this is "se".
+        percent: Whether estimates are shown in percent. By default, those known to be shares are.
+        wide: True puts the last `by` term across the top. False gives a line for each row of any result.
+        transpose: Put a crosstab's banner down the side, and its questions across the top.
+        unreliable: Whether an estimate whose `reliability` is "suppress" is replaced by an asterisk, or marked by one.
+        exponentiate: Whether fits are shown as ratios. By default, those with a logit or log link are.
+        intercept: Whether a model's intercept and cut points are shown. By default, not beside ratios.
+        conf_level: The level of a fit's intervals. A result's is worked out from its limits; where they do not tell,
+            this names it.
+
+    Returns:
+        A great_tables table, with the columns `c0`, `c1` and so on. It can be styled further, and saved with
+        `write_raw_html` or `as_latex`.
+
+    See Also:
+        `to_excel`, `plot_forest`
 
     Examples:
-        >>> from surveyframe import datasets, draw, svy_summary, to_table
-        >>> design = draw(datasets.schools(), 300, seed=1)
-        >>> "Overall" in to_table(svy_summary(design, "~score + kind", by="~award")).as_raw_html()
+        >>> from surveyframe import datasets, draw, fit_glm, to_table
+        >>> fit = fit_glm(draw(datasets.schools(), 300, seed=1), "award ~ meals + kind", family="binomial")
+        >>> "OR (95% CI)" in to_table(fit, labels={"kind": "Kind of school"}).as_raw_html()
         True
     """
-    great_tables = optional("great_tables", "tables")
-    result = checked_result(result)
-    if result.height * result.width > MAX_CELLS:
-        raise LimitError(f"A table is limited to {MAX_CELLS:,} cells. Filter the result, or write it with write_csv.")
-    digits = None if digits is None else check_count("digits", digits, 0)
-    is_summary = {"term", "n_missing", "median", "count", "estimate"} <= set(result.columns)
-    columns, left, notes = (_summary if is_summary else _plain)(result, digits)
-    # Users' names could not all serve as column ids.
-    ids = [f"c{position}" for position in range(len(columns))]
-    cells = pl.DataFrame(
-        [pl.Series(name, values, dtype=pl.String) for name, (_, values) in zip(ids, columns, strict=True)]
+    optional("great_tables", "tables")
+    from surveyframe.report.printed import printed
+
+    style = Style(
+        labels=Labels.of(labels),
+        digits=digits,
+        show=show,
+        percent=percent,
+        wide=wide,
+        transpose=transpose,
+        unreliable=unreliable,
+        exponentiate=exponentiate,
+        intercept=intercept,
+        conf_level=conf_level,
     )
-    table = great_tables.GT(cells).cols_label({name: heading for name, (heading, _) in zip(ids, columns, strict=True)})
-    table = table.cols_align("right").cols_align("left", [ids[position] for position in left]).opt_horizontal_padding(2)
-    for note in notes:
-        table = table.tab_source_note(note)
-    return table if title is None else table.tab_header(title)
+    return printed(replace(lay_out(result, style), title=None if title is None else str(title)))
 
 
-Layout = tuple[list[tuple[str, list[str]]], list[int], list[str]]
+@public
+def to_excel(
+    result: Any,
+    path: str | os.PathLike[str],
+    *,
+    labels: LabelSources = None,
+    title: str | None = None,
+    digits: int | None = None,
+    show: Literal["ci", "se"] | None = None,
+    transpose: bool = False,
+    unreliable: Unreliable = "suppress",
+) -> Path:
+    """Write the layouts of `to_table` to an Excel workbook, with numbers as numbers and text as text.
 
+    A file that exists is replaced, but only once the whole workbook is written. Needs the extra `tables`.
 
-def _decimals(error: float | None, value: float | None, digits: int | None) -> int:
-    if digits is not None:
-        return digits
-    size = error or abs(value or 0) / 100
-    return min(max(1 - math.floor(math.log10(size)), 0), 12) if 0 < size < math.inf else 0
+    Args:
+        result: What `to_table` takes or gives, or a mapping from the names of sheets to those. A table from `to_table`
+            keeps its own options, but not what was styled afterwards. Names are shortened as Excel requires.
+        path: A file that ends in `.xlsx`.
+        title: The title of a sheet that has none. With several sheets, it is by default each one's name.
+        digits: As for `to_table`. The cells hold all the digits.
+        show: As for `to_table`.
+        transpose: As for `to_table`.
+        unreliable: As for `to_table`. A suppressed estimate is not in the file.
 
+    Returns:
+        The path.
 
-def _number(value: float | None, decimals: int) -> str:
-    return _NOTHING if value is None else f"{value:z,.{decimals}f}".replace("-", "\N{MINUS SIGN}")
+    See Also:
+        `to_table`, `svy_crosstab`
 
-
-def _p_value(value: float | None) -> str:
-    return _NOTHING if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
-
-
-def _places(result: pl.DataFrame, digits: int | None) -> list[int]:
-    """Decimals by row, the same throughout a term. An odds ratio's interval is on its scale, and its error is not."""
-    terms: list[Any] = []
-    places: dict[Any, int] = {}
-    for row in result.drop("vcov", strict=False).iter_rows(named=True):
-        low, high = row.get("conf_low"), row.get("conf_high")
-        error = row.get("std_error") if low is None or high is None else (high - low) / 4
-        terms.append(row.get("term"))
-        places[terms[-1]] = max(_decimals(error, row.get("estimate"), digits), places.get(terms[-1], 0))
-    return [places[term] for term in terms]
-
-
-def _plain(result: pl.DataFrame, digits: int | None) -> Layout:
-    own = domain_columns(result)
-    places = _places(result, digits)
-    columns: list[tuple[str, list[str]]] = []
-    left = []
-    for series in result.drop("vcov", "label", "conf_high", strict=False):
-        name, values = series.name, series.to_list()
-        heading = name if name in own else _HEADINGS.get(name, name)
-        if name in own or not series.dtype.is_numeric():
-            left.append(len(columns))
-            texts = [("(missing)" if name in own else "") if text is None else text for text in level_names(series)]
-        elif name == "conf_low" and "conf_high" in result:
-            bounds = zip(values, result["conf_high"], places, strict=True)
-            heading = "Interval"
-            texts = [
-                _NOTHING if low is high is None else f"{_number(low, p)} to {_number(high, p)}"
-                for low, high, p in bounds
-            ]
-        elif name in ("estimate", "std_error"):
-            texts = list(map(_number, values, places))
-        else:
-            texts = [_other(name, value, digits) for value in values]
-        if set(texts) != {_NOTHING} or name != "df_denom":
-            columns.append((heading, texts))
-    return columns, left, []
-
-
-def _other(name: str, value: Any, digits: int | None) -> str:
-    if name == "p_value":
-        return _p_value(value)
-    if value is None:
-        return _NOTHING
-    if name == "cv":
-        return f"{value:.1%}"
-    if name == "statistic":
-        return _number(value, 2 if digits is None else digits)
-    if name in _AS_GIVEN:
-        return f"{value:,.10g}"
-    return _number(value, 0 if float(value).is_integer() else _decimals(abs(value) / 10, value, digits))
-
-
-def _summary(result: pl.DataFrame, digits: int | None) -> Layout:
-    names = joined_text(result, domain_columns(result))
-    groups: dict[tuple[bool, str], dict[tuple[str, str], str]] = {}
-    sizes, tests, methods = {}, {}, set()
-    with_missing = set(result.filter(pl.col("n_missing") > 0)["term"])
-    places: dict[str, int] = {}
-    for name, row in zip(names, result.iter_rows(named=True), strict=True):
-        group, term = (row.get("overall", True), name), row["term"]
-        decimals = places.setdefault(term, _decimals((row["sd"] or 0) / 5, row["estimate"], digits))
-        cells = groups.setdefault(group, {})
-        cells.update(((term, line), text) for line, text in _summary_cells(row, decimals, digits).items())
-        if term in with_missing:
-            cells.pop((term, "missing"), None)  # so that it follows the last level
-            cells[term, "missing"] = f"{row['n_missing']:,}"
-        sizes[group] = row["n"] + row["n_missing"]
-        if "p_value" in row:
-            tests[term] = _p_value(row["p_value"])
-            methods.add(row["method"])
-    lines = list(dict.fromkeys(line for cells in groups.values() for line in cells))
-    columns = [("", [term if not line else "\N{EM SPACE}" + _line_name(line) for term, line in lines])]
-    for group, cells in groups.items():
-        heading = f"{'Overall' if group[0] else group[1]} (n = {sizes[group]:,})"
-        columns.append((heading, [cells.get(line, "") for line in lines]))
-    notes = ["Percentages, means and quantiles are weighted; counts are not."]
-    if tests:
-        columns.append(("p", ["" if line else tests[term] for term, line in lines]))
-        notes.append(f"Tests: {', '.join(sorted(filter(None, methods)))}.")
-    return columns, [0], notes
-
-
-def _summary_cells(row: dict[str, Any], decimals: int, digits: int | None) -> dict[str, str]:
-    """The cells of one result row, by the line that each goes on; "" is the term's own line."""
-    if row["count"] is None:
-        mean, sd, median, q1, q3 = (_number(row[name], decimals) for name in ("estimate", "sd", "median", "q1", "q3"))
-        return {"": "", "mean": f"{mean} ({sd})", "median": f"{median} ({q1}, {q3})"}
-    share = _NOTHING if row["estimate"] is None else f"{row['estimate']:.{1 if digits is None else digits}%}"
-    text = f"{row['count']:,} ({share})"
-    return {"": text} if row.get("level") is None else {"": "", f"={row['level']}": text}
-
-
-def _line_name(line: str) -> str:
-    return {"mean": "Mean (SD)", "median": "Median (Q1, Q3)", "missing": "Missing"}.get(line, line[1:])
+    Examples:
+        >>> import tempfile
+        >>> from surveyframe import datasets, draw, svy_crosstab, to_excel
+        >>> tabs = svy_crosstab(draw(datasets.schools(), 300, seed=1), "~award + score", banner="~kind")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     to_excel({"Awards": tabs}, f"{folder}/tabs.xlsx").name
+        'tabs.xlsx'
+    """
+    if not isinstance(path, (str, os.PathLike)) or Path(path).suffix.lower() != ".xlsx":
+        raise SurveyError(f"path must name a file that ends in .xlsx, and {path!r} does not. Add that ending.")
+    style = Style(labels=Labels.of(labels), digits=digits, show=show, transpose=transpose, unreliable=unreliable)
+    named = isinstance(result, Mapping)
+    if named and not result:
+        raise SurveyError("There are no sheets to write. Pass at least one result.")
+    sheets = {}
+    for name, source in result.items() if named else [("Table", result)]:
+        layout = getattr(source, "layout", None)
+        layout = layout if isinstance(layout, Layout) else lay_out(source, style)
+        heading = layout.title or title or (name if named else None)
+        sheets[name] = replace(layout, title=None if heading is None else str(heading))
+    write_workbook(sheets, Path(path).expanduser())
+    return Path(path)

@@ -1,0 +1,1 @@
+"""Charts, as altair objects that can be changed further and saved."""

@@ -1,0 +1,85 @@
+"""What to call variables and their values."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from surveyframe.errors import SurveyError
+from surveyframe.formula.columns import level_name, level_names
+
+LabelSource: TypeAlias = pl.DataFrame | Mapping[Any, str]
+LabelSources: TypeAlias = LabelSource | Sequence[LabelSource] | None
+
+MISSING = "(missing)"
+_NAME = r"`[^`]+`|[^\W\d][\w.]*"
+# These change a variable's coding, and not what it measures.
+_RECODED = re.compile(rf"(?:factor|as\.factor|C|relevel|ordered)\(\s*((?:{_NAME})(?:\([^()]*\))?)\s*(?:,.*)?\)")
+_CURVED = re.compile(rf"(bs|ns|rcs|poly)\(\s*({_NAME})\s*(?:,.*)?\)")
+_AS_IS = re.compile(r"I\(((?:[^()]|\([^()]*\))*)\)")
+_WORD = re.compile(rf"'[^']*'|\"[^\"]*\"|(?:{_NAME})\(?")
+
+
+@dataclass
+class Labels:
+    names: dict[str, str] = field(default_factory=dict)
+    #: By variable, from a value's text to its label.
+    values: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, sources: LabelSources) -> "Labels":
+        labels = cls()
+        for source in sources if isinstance(sources, (list, tuple)) else [] if sources is None else [sources]:
+            if isinstance(source, pl.DataFrame) and {"variable", "label"} <= set(source.columns):
+                labels._add_codebook(source)
+            elif isinstance(source, Mapping) and all(isinstance(text, str) for text in source.values()):
+                labels._add_mapping(source)
+            else:
+                raise SurveyError(
+                    "labels= takes a codebook from read_codebook, a mapping such as {'edu': 'Education', "
+                    "('edu', 1): 'Primary'}, or a list of those."
+                )
+        return labels
+
+    def _add_codebook(self, book: pl.DataFrame) -> None:
+        self.names |= {name: label for name, label in book.select("variable", "label").iter_rows() if label}
+        if {"code", "value_label"} <= set(book.columns):
+            coded = book.select("variable", "code", "value_label").drop_nulls()
+            # A column that holds its labels already must not be labelled again, where one reads like another's code.
+            taken = set(coded.select("variable", "value_label").iter_rows())
+            for name, code, label in coded.iter_rows():
+                if (name, level_name(code)) not in taken:
+                    self.values.setdefault(name, {})[level_name(code)] = label
+
+    def _add_mapping(self, mapping: Mapping[Any, str]) -> None:
+        for key, label in mapping.items():
+            if isinstance(key, tuple) and len(key) == 2:
+                self.values.setdefault(key[0], {})[level_name(key[1])] = label
+            else:
+                self.names[key] = label
+
+    def name(self, term: str) -> str:
+        """A term's own label; failing that, the term with the labels of its variables."""
+        if term in self.names:
+            return self.names[term]
+        if found := _RECODED.fullmatch(term):
+            return self.name(found[1])
+        if found := _CURVED.fullmatch(term):
+            return f"{self.name(found[2])} ({'polynomial' if found[1] == 'poly' else 'spline'})"
+        if found := _AS_IS.fullmatch(term):
+            term = found[1]
+        elif "(" not in term and "`" not in term:
+            return term
+        return _WORD.sub(lambda word: self.names.get(word[0].strip("`"), word[0].strip("`")), term)
+
+    def value(self, term: str, text: str | None) -> str:
+        if text is None:
+            return MISSING
+        while term not in self.values and (found := _RECODED.fullmatch(term)):
+            term = found[1]
+        return self.values.get(term.strip("`"), {}).get(text, text)
+
+    def column(self, values: pl.Series) -> list[str]:
+        return [self.value(values.name, text) for text in level_names(values)]

@@ -1,0 +1,114 @@
+"""A line for each row of a result: the layout of estimates, tests and `agg`."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import polars as pl
+
+from surveyframe.formula.columns import level_names
+from surveyframe.report.layout import Cell, Entry, Figure, Footnotes, Layout, Line
+from surveyframe.report.layouts import figures
+from surveyframe.report.result import Result, capitalized
+
+Column: TypeAlias = tuple[Entry, Sequence[Cell]]
+
+_HEADINGS = {
+    **{"std_error": "SE", "cv": "CV", "p_value": "p", "p_adjusted": "Adjusted p", "df_denom": "Denominator df"},
+    **{"deff": "Design effect", "n_effective": "Effective n", "n_risk": "At risk", "n_events": "Events", "fmi": "FMI"},
+    **{name: capitalized(name) for name in ("term", "level", "estimate", "statistic", "method", "quantile", "at")},
+    **{name: capitalized(name) for name in ("measure", "outcome", "response", "banner", "group", "letters")},
+}
+_AS_GIVEN = ("quantile", "at", "alpha")
+_OF_THE_ESTIMATE = ("std_error", "conf_low", "cv", "statistic", "p_value", "deff")
+_SUFFIXES = {"se": "std_error", "low": "conf_low", "upp": "conf_high", "cv": "cv", "var": "var", "df": "df"}
+
+
+def long_layout(result: Result) -> Layout:
+    notes, labels = Footnotes(), result.style.labels
+    columns: list[Column] = [
+        (Entry(place, labels.name(values.name), role="text"), [Cell(text) for text in labels.column(values)])
+        for place, values in enumerate(result.domains)
+    ]
+    columns += _columns(result, notes) if result.has("estimate") or result.has("term") else _aggregates(result, notes)
+    lines = [Line(cells) for cells in zip(*(cells for _, cells in columns), strict=True)]
+    return Layout([entry for entry, _ in columns], lines, notes.lines)
+
+
+def _columns(result: Result, notes: Footnotes) -> Iterator[Column]:
+    rows, style = result.rows, result.style
+    forms = figures.figures_by_term(result, result.shares)
+    hidden = {"note", "reliability", "conf_high" if result.has("conf_low") else ""}
+    hidden |= {"measure", "std_error", "cv"} if result.ratio else set()  # those errors are of logarithms
+    for series in result.own:
+        name, heading = series.name, _HEADINGS.get(series.name, style.labels.name(series.name))
+        if name in hidden or (name in ("df_denom", "level") and series.null_count() == len(series)):
+            continue
+        pairs = list(zip(rows, forms, strict=True))
+        if name == "estimate":
+            heading = capitalized(result.ratio or heading)
+            cells = [figures.estimate_cell(row, form, None, style, notes) for row, form in pairs]
+        elif name == "conf_low" and result.has("conf_high"):
+            heading = result.ci
+            cells = [Cell.between(*figures.filled(form, row, ("conf_low", "conf_high"))) for row, form in pairs]
+        elif name in ("std_error", "conf_low", "conf_high"):
+            cells = [Cell.of(form._replace(value=row[name])) for row, form in pairs]
+        else:
+            cells = _other(result, series)
+        if name == "p_value" and not result.has("estimate"):
+            cells = [cell._replace(mark=figures.note_mark(row, notes)) for cell, row in zip(cells, rows, strict=True)]
+        if name in _OF_THE_ESTIMATE:
+            cells = [
+                Cell() if figures.is_suppressed(row, style) else cell for cell, row in zip(cells, rows, strict=True)
+            ]
+        yield Entry(name, heading, role="plain" if series.dtype.is_numeric() else "text"), cells
+    if result.has("note") and not result.has("estimate") and not result.has("p_value"):
+        yield Entry("note", "Note", role="text"), _other(result, result.own["note"])
+
+
+def _other(result: Result, series: pl.Series) -> list[Cell]:
+    name, labels, digits = series.name, result.style.labels, result.style.digits
+    if name in ("term", "response"):
+        return [Cell(labels.name(text or "")) for text in level_names(series)]
+    if name == "level":
+        pairs = zip(result.rows, level_names(series), strict=True)
+        return [Cell("" if text is None else labels.value(str(row.get("term")), text)) for row, text in pairs]
+    if not series.dtype.is_numeric():
+        return [Cell(text or "") for text in level_names(series)]
+    values = series.cast(pl.Float64).to_list()
+    if name in ("p_value", "p_adjusted", "p_interaction"):
+        return list(map(figures.p_value, values))
+    if name in _AS_GIVEN:
+        return [Cell() if value is None else Cell(f"{value:.10g}") for value in values]
+    if name == "df" and float("inf") in values:
+        return [Cell("Inf") if value == float("inf") else Cell.of(Figure(value)) for value in values]
+    if name == "cv":
+        form = Figure(None, 1, "percent")
+    elif name == "statistic":
+        form = Figure(None, 2 if digits is None else digits)
+    elif all(value is None or value.is_integer() for value in values) or name == "n_effective":
+        form = Figure(None)
+    else:
+        form = Figure(None, figures.steady_decimals([{"estimate": value} for value in values], result.style))
+        form = form._replace(decimals=min(form.decimals, 2)) if name in ("df", "df_denom", "deff", "fmi") else form
+    return [Cell.of(form._replace(value=value)) for value in values]
+
+
+def _aggregates(result: Result, notes: Footnotes) -> Iterator[Column]:
+    """Each aggregate heads its own errors and limits."""
+    suffixes = {**_SUFFIXES, "note": "note"}
+    parts = {
+        name: {own: f"{name}_{suffix}" for suffix, own in suffixes.items() if result.has(f"{name}_{suffix}")}
+        for name in result.own.columns
+    }
+    attached = {column for own in parts.values() for column in own.values()}
+    for series in result.own:
+        if series.name in attached:
+            continue
+        heading = result.style.labels.name(series.name)
+        if not parts[series.name] or not series.dtype.is_numeric():
+            role = "plain" if series.dtype.is_numeric() else "text"
+            yield Entry(series.name, heading, role=role), _other(result, series)  # type: ignore[arg-type]
+            continue
+        own = [series.alias("estimate"), *(result.own[name].alias(part) for part, name in parts[series.name].items())]
+        for entry, cells in _columns(Result([], pl.DataFrame(own), result.style), notes):
+            yield entry._replace(key=(series.name, entry.key), parent=Entry(series.name, heading)), cells
