@@ -119,3 +119,10 @@ def test_imputations_pool_in_every_method(design):
 def test_refusals(design, right):
     with pytest.raises(sf.FormulaError, match=r"needs a term|cannot stand here"):
         sf.svy_cox(design, f"{PLAIN} ~ {right}")
+
+
+def test_a_level_that_some_replicates_lack_is_noted():
+    design = DESIGNS["jackknife"](followed().with_columns(rare=(pl.col("region") == "r0") & (pl.col("psu") == 1)))
+    assert_clean(result := sf.svy_cox(design, f"{PLAIN} ~ age + rare"))
+    assert result["std_error"][0] > 0
+    assert "replicates" in result["note"][1]

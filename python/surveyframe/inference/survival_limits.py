@@ -46,8 +46,8 @@ def survival_table(
     margin = np.minimum(t_multiplier(found.df, options.conf_level) * error / (inner * -np.log(inner)), 700)
     low, high = inner ** np.exp(margin), inner ** np.exp(-margin)
     at_start = (survival == 1) & (found.keys.label_columns()["at"].to_numpy() == 0)
-    no_events = (survival >= 1) & ~at_start
-    low, high = np.where(at_start, 1, low), np.where(survival >= 1, survival, high)
+    no_events = (survival == 1) & ~at_start
+    low, high = np.where(at_start, 1, low), np.where(survival == 1, 1, high)
     if at_risk is None:
         found = found.noting(no_events, "no events yet, so no lower limit")
     else:

@@ -76,6 +76,8 @@ class CoxEquations(Equations):
                 return None
             self._last.clear()
             likelihood = PartialLikelihood(self.cohort, np.exp(predictor))
+            if likelihood.lost_to_rounding().any():
+                return None
             self._last[key] = likelihood, Derivatives(*likelihood.derivatives(), np.abs(likelihood.failed).sum())
         return self._last[key][1]
 
@@ -83,7 +85,9 @@ class CoxEquations(Equations):
         return [Score(slice(0, self.size), Matrix(self.likelihood(point).scores()))]
 
     def reweighted(self, weights: Floats) -> "CoxEquations":
-        return CoxEquations(replace(self.cohort, weights=weights), self.offset)
+        other = CoxEquations(replace(self.cohort, weights=weights), self.offset)
+        vars(other)["usual_information"] = self.usual_information  # its own is singular if it lacks a level
+        return other
 
     def deviance(self, point: Floats) -> float:
         """Risk sets are measured in rows, so that the weights' scale is only a factor."""

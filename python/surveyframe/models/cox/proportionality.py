@@ -40,7 +40,7 @@ def _scale_of_time(fitted: Fitted, transform: Transform) -> Floats:
             raise SurveyError("Some events are at time 0, which has no log. Use transform='km'.")
         times = np.log(times)
     times -= times[cohort.events.argmax()]  # so that one time alone gives exactly 0
-    return times - np.average(times, weights=cohort.events)
+    return times - times @ cohort.events / cohort.events.sum()
 
 
 def _adjusted_test(scores: Floats, covariance: Floats, df: float) -> Floats:
@@ -54,6 +54,8 @@ def _adjusted_test(scores: Floats, covariance: Floats, df: float) -> Floats:
 
 def _tests(fitted: Fitted, transform: Transform, df: float | None) -> Estimates:
     reading, parameters = fitted.solved.reading, fitted.block.setup.parameters
+    if not parameters.estimated.any():
+        raise SurveyError("The fit has no coefficient to check. See the notes in tidy().")
     likelihood, factors = equations_of(fitted).likelihood(fitted.point), _scale_of_time(fitted, transform)
     # The coefficients were estimated, so the part of each new score that theirs explain is taken out.
     explained = likelihood.derivatives(factors)[1] @ fitted.block.fit.bread

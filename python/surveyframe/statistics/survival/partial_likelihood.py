@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from surveyframe.numerics.arithmetic import divide_or_zero
-from surveyframe.numerics.arrays import Floats, Ints
+from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.groups import ranges, sum_by
 from surveyframe.numerics.linalg import cross_product, weighted_gram
 from surveyframe.statistics.survival.risk_sets import RiskSets
+
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,14 @@ class PartialLikelihood:
         for means, values in ((self.inverse, inverse), (self.square, inverse * inverse)):
             for power, mean in enumerate(means):
                 mean[tied] = sum_by(places, values * fractions**power, len(tied)) / cohort.events[tied]
+
+    def lost_to_rounding(self) -> Bools:
+        """The slots whose risk sets vanish beside those who enter later, from which they are found by subtraction."""
+        risk = self.cohort.risk
+        if risk.first is None:
+            return np.zeros(risk.size, dtype=np.bool_)
+        later = risk.strata.backward(sum_by(risk.first, np.abs(self.weighted), risk.size))
+        return (self.cohort.events > 0) & (np.abs(self.sizes) < _ROUNDING * later)
 
     def log_sizes(self, unit: float) -> float:
         """The weighted sum, over events, of the log of the risk set's size in some unit."""
