@@ -126,3 +126,29 @@ def test_a_level_that_some_replicates_lack_is_noted():
     assert_clean(result := sf.svy_cox(design, f"{PLAIN} ~ age + rare"))
     assert result["std_error"][0] > 0
     assert "replicates" in result["note"][1]
+
+
+@pytest.mark.parametrize("kind", ["calibrated", "jackknife"])
+@pytest.mark.parametrize("left", ["Surv(time, employed)", "Surv(entry, time, employed)"])
+def test_many_domains_at_once_are_each_fitted_as_if_alone(kind, left):
+    """Among them are one with no events, one with a constant term and one with separation."""
+    data = pl.concat([followed().with_columns(pl.col("age") + copy * pl.col("visits")) for copy in range(3)])
+    part = pl.int_range(pl.len()) % 11
+    data = data.with_columns(
+        part=part,
+        employed=pl.col("employed") & (part != 0) & ((part != 2) | (pl.col("sex") == "m")),
+        age=pl.when(part == 1).then(40).otherwise("age"),
+    )
+    design, formula = DESIGNS[kind](data), f"{left} ~ age + sex + offset(visits / 9) + strata(responded)"
+    together = sf.svy_cox(design, formula, by="~part")
+    alone = pl.concat(sf.svy_cox(design.filter(pl.col("part") == each), formula) for each in range(11))
+    assert together["std_error"].count() > 10
+    assert_same(together, alone, [*FIGURES, "df", "note"], tolerance=1e-5)
+
+
+def test_separation_behind_separation_is_found():
+    """Among the level with the only event, x too orders it first."""
+    data = pl.DataFrame({"e": [1, 0, 0, 0, 0], "x": [-0.02, 0.6, -0.15, -0.6, -0.37], "g": list("aaccb")})
+    data = data.with_columns(w=pl.Series([0.3, 0.4, 3, 25, 0.2]), t=pl.Series([9, 12, 12, 15, 17]))
+    result = sf.svy_cox(sf.SurveyDesign(data, weights="~w"), "Surv(t, e) ~ x + g")
+    assert result["estimate"].is_null().all()

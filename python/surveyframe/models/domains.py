@@ -116,7 +116,7 @@ def _alike(reading: Reading) -> list[Ints]:
     return [small[own] for own in members(kinds.ravel(), len(patterns)) if len(own) >= _FEWEST_STACKED]
 
 
-def _stacks(reading: Reading, domains: Ints) -> Iterator[Stack]:
+def _stacks(reading: Reading, domains: Ints) -> Iterator[Block]:
     order, ends = reading.runs
     sizes = np.diff(ends)
     stacked = [domains[pile] for pile in piles(sizes[domains])]
@@ -125,6 +125,9 @@ def _stacks(reading: Reading, domains: Ints) -> Iterator[Stack]:
         places = np.arange(sizes[own].max())
         rows.append(order[ends[own, None] + np.minimum(places, sizes[own, None] - 1)].ravel())
         real.append((places < sizes[own, None]).ravel())
+    if own_kind := getattr(reading.model.family, "stack", None):  # for equations that are not `Rowwise`
+        yield from filter(None, (own_kind.fitted(reading, *pile) for pile in zip(stacked, rows, real, strict=True)))
+        return
     cases = reading.cases(np.concatenate(rows))
     setup = reading.model.family.set_up(replace(cases, weights=cases.weights * np.concatenate(real)))
     equations, end = setup.equations, 0

@@ -110,16 +110,18 @@ def fit(equations: Equations) -> Fit:
     found = solve(equations) if len(equations.weights) else None
     if found is None:
         return Fit(equations, np.zeros(size), np.eye(size), False, 0, np.zeros((0, size)))
-    runaways, free, iterations = _runaways(equations, found.point), None, found.iterations
+    runaways, free, iterations = np.zeros((0, size)), None, found.iterations
     with np.errstate(all="ignore"):
-        if len(runaways):
-            free = _free_directions(runaways, np.sqrt(equations.usual_information.diagonal()))
+        # With some directions held, the others may run away in their turn.
+        while len(further := _runaways(equations, found.point)) > len(runaways):
+            runaways, free = further, _free_directions(further, np.sqrt(equations.usual_information.diagonal()))
             found = solve(equations, [found.point], within=free) or found
+        if free is None:
+            information = equations.information(found.point, found.derivatives)
+        else:
             derivatives = equations.derivatives(found.point)
             assert derivatives is not None
             information = free.T @ equations.information(found.point, derivatives) @ free
-        else:
-            information = equations.information(found.point, found.derivatives)
     return Fit(equations, found.point, information, found.converged, iterations, runaways, free)
 
 

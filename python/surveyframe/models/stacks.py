@@ -4,6 +4,7 @@ Domains with the same levels share a set-up. Their rows are padded to one length
 is a few array operations. Only plain cases are finished here: any other domain is handed back, to be fitted by itself.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,8 +36,40 @@ def piles(sizes: Ints) -> Iterator[Ints]:
         yield order[start : (start := min(int(alike), start + _STACK_ROWS // int(ordered[start])))]
 
 
+class Stacked(ABC):
+    """The equations of several domains, each with parameters of its own."""
+
+    count: int
+
+    @abstractmethod
+    def derivatives(self, points: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each domain's score, its information, and the scale of its convergence."""
+
+    def solve(self, points: Floats, weights: Floats, tolerance: float) -> tuple[Floats, Floats, Floats, Bools]:
+        """The points, their last steps, their inverse information, and which converged in the ordinary way."""
+        damping = np.ones(self.count)
+        with np.errstate(all="ignore"):
+            current = self.derivatives(points, weights)
+            for _ in range(SUSPICIOUS_ITERATIONS):
+                scores, information, scales = current
+                inverses, regular = _inverses(information)
+                steps = (inverses @ scores[:, :, None])[:, :, 0]
+                rises, sizes = (steps * scores).sum(axis=1), np.einsum("dj,djk,dk->d", points, information, points)
+                done = regular & (rises <= np.maximum(tolerance * scales, EXACT * sizes))
+                if not (moving := regular & ~done).any():
+                    break
+                trials = points + np.where(moving[:, None], steps * damping[:, None], 0)
+                tried = self.derivatives(trials, weights)
+                taken = moving & ((steps * tried[0]).sum(axis=1) >= -rises / 2)  # as in `newton.solve`
+                damping = np.where(taken, 1, damping / 2)
+                points = np.where(taken[:, None], trials, points)
+                for kept, new in zip(current, tried, strict=True):
+                    kept[taken] = new[taken]
+        return points, steps, inverses, done
+
+
 @dataclass(frozen=True, eq=False)
-class _Stacked:
+class _Stacked(Stacked):
     """Rowwise equations whose rows are runs of one length, each with parameters of its own."""
 
     equations: Rowwise
@@ -75,35 +108,12 @@ class _Stacked:
         return total
 
     def derivatives(self, points: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each domain's score, its information, and the scale of its convergence, as `Sums` has them."""
         residuals, pairs = self.equations.likelihood.working(self.at(points), self.equations.response)
         scores = np.zeros_like(points)
         for predictor, matrix, own in zip(self.equations.predictors, self.matrices, residuals, strict=True):
             scores[:, predictor.parameters] += (matrix @ self.runs(weights * own)[:, :, None])[:, :, 0]
         squares, mass, weight = (self.runs(weights * own).sum(axis=1) for own in (residuals[0] ** 2, pairs[0][0], 1))
         return scores, self.gram(pairs, weights), np.abs(squares / mass * weight)
-
-    def solve(self, points: Floats, weights: Floats, tolerance: float) -> tuple[Floats, Floats, Floats, Bools]:
-        """The points, their last steps, their inverse information, and which converged in the ordinary way."""
-        damping = np.ones(self.count)
-        with np.errstate(all="ignore"):
-            current = self.derivatives(points, weights)
-            for _ in range(SUSPICIOUS_ITERATIONS):
-                scores, information, scales = current
-                inverses, regular = _inverses(information)
-                steps = (inverses @ scores[:, :, None])[:, :, 0]
-                rises, sizes = (steps * scores).sum(axis=1), np.einsum("dj,djk,dk->d", points, information, points)
-                done = regular & (rises <= np.maximum(tolerance * scales, EXACT * sizes))
-                if not (moving := regular & ~done).any():
-                    break
-                trials = points + np.where(moving[:, None], steps * damping[:, None], 0)
-                tried = self.derivatives(trials, weights)
-                taken = moving & ((steps * tried[0]).sum(axis=1) >= -rises / 2)  # as in `newton.solve`
-                damping = np.where(taken, 1, damping / 2)
-                points = np.where(taken[:, None], trials, points)
-                for kept, new in zip(current, tried, strict=True):
-                    kept[taken] = new[taken]
-        return points, steps, inverses, done
 
 
 def _inverses(matrices: Floats) -> tuple[Floats, Bools]:

@@ -17,7 +17,8 @@ from surveyframe.inference.points import points
 from surveyframe.inference.pooling import rubin
 from surveyframe.inference.results import Estimates, Keys
 from surveyframe.inference.survival_limits import BEYOND, check_work, refitted_points, survival_table
-from surveyframe.models.cox.model import Cox, CoxEquations, Sampled
+from surveyframe.models.cox.equations import CoxEquations, Sampled
+from surveyframe.models.cox.model import Cox
 from surveyframe.models.postfit.fitted import NOT_ESTIMABLE, Fits, Fitted
 from surveyframe.models.postfit.predictions import read_new
 from surveyframe.numerics.arithmetic import divide_or_zero

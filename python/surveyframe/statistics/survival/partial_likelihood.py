@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,21 @@ class Cohort:
         exits = risk.last.copy()
         exits[risk.failing] = places[risk.failing_slots]
         return exits
+
+
+class Product(NamedTuple):
+    """A weighted sum of outer products, over rows or slots."""
+
+    left: Floats
+    right: Floats
+    weights: Floats
+    #: The slot to which each of them belongs.
+    slots: Ints | slice
+
+    def total(self) -> Floats:
+        if self.left is self.right:
+            return weighted_gram(self.left, self.weights)
+        return cross_product(self.left * self.weights, self.right)
 
 
 class PartialLikelihood:
@@ -126,16 +141,24 @@ class PartialLikelihood:
         risk = self.cohort.risk
         return np.asarray(risk.event * (factors[risk.last] if isinstance(factors, np.ndarray) else factors), np.float64)
 
-    def derivatives(self, factors: Any = 1.0) -> tuple[Floats, Floats]:
-        """The score, and the information between the plain columns and those times `factors`."""
+    def products(self, factors: Any = 1.0) -> tuple[Floats, list[Product]]:
+        """The weighted residuals, which times the columns give the score; and the parts of the information."""
         cohort, (at_risk, failing), tied = self.cohort, self._sums, self.cohort.tied
         expected, squares = self.expected(factors), self.square * (self.failed * factors)
-        score = cohort.columns @ (cohort.weights * (self._observed(factors) - expected))
-        information = weighted_gram(cohort.columns, cohort.weights * expected) - weighted_gram(at_risk, squares[0])
+        parts = [
+            Product(cohort.columns, cohort.columns, cohort.weights * expected, cohort.risk.last),
+            Product(at_risk, at_risk, -squares[0], slice(None)),
+        ]
         if len(tied):
-            cross = cross_product(at_risk[:, tied] * squares[1, tied], failing)
-            information += cross + cross.T - weighted_gram(failing, squares[2, tied])
-        return score, information
+            shared = Product(at_risk[:, tied], failing, squares[1, tied], tied)
+            mirrored = shared._replace(left=shared.right, right=shared.left)
+            parts += [shared, mirrored, Product(failing, failing, -squares[2, tied], tied)]
+        return cohort.weights * (self._observed(factors) - expected), parts
+
+    def derivatives(self, factors: Any = 1.0) -> tuple[Floats, Floats]:
+        """The score, and the information between the plain columns and those times `factors`."""
+        residuals, parts = self.products(factors)
+        return self.cohort.columns @ residuals, np.sum([part.total() for part in parts], axis=0)
 
     def scores(self, factors: Any = 1.0) -> Floats:
         """The derivatives (column, row) of the score in each row's weight (Binder 1992)."""
