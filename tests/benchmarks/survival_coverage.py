@@ -42,6 +42,10 @@ def design_of(frame):
 
 ESTIMATES = {
     **{name: lambda d, name=name, **by: sf.svy_inequality(d, "~income", measure=name, **by) for name in INDICES},
+    **{
+        f"{name}, log sd 1": lambda d, name=name, **by: sf.svy_inequality(d, "~I(income^(1 / 0.7))", measure=name, **by)
+        for name in INDICES
+    },
     "Lorenz at 0.5": lambda d, **by: sf.svy_lorenz(d, "~income", at=0.5, **by),
     "poverty gap": lambda d, **by: sf.svy_poverty(d, "~income", line=0.6, alpha=1, **by),
     "kappa": lambda d, **by: sf.svy_kappa(d, "~I(item0 > 0) + I(item1 > 0)", **by),
