@@ -34,6 +34,8 @@ nav:
       - weighting.md
       - two-phases.md
       - models.md
+      - survival.md
+      - inequality.md
       - randomized-response.md
       - kernel-totals.md
       - recipes.md

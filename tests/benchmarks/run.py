@@ -7,7 +7,17 @@ import argparse
 import importlib
 import sys
 
-SECTIONS = ("against_svy", "large_files", "reading", "growth", "regressions", "two_phases", "randomized", "kernel")
+SECTIONS = (
+    "against_svy",
+    "large_files",
+    "reading",
+    "growth",
+    "regressions",
+    "two_phases",
+    "survival",
+    "randomized",
+    "kernel",
+)
 
 
 def main():
