@@ -1,6 +1,6 @@
 """Measure the coverage and error of kernel totals and curves: the tables of docs/kernel-totals.md.
 
-Usage: python docs/examples/kernel_coverage.py [--reps 300] [--only TEXT]
+Usage: python docs/examples/kernel_coverage.py [--reps 200] [--only TEXT]
 """
 
 import argparse
@@ -20,7 +20,6 @@ MODELS = ("linear", "jump", "sine")
 VARIANTS = {
     "defaults": {},
     "boost=2": {"boost": 2},
-    "l2, boost=1": {"boost": 1, "booster": "l2"},
     "epanechnikov": {"kernel": "epanechnikov"},
     "degree=1": {"degree": 1},
     "two auxiliaries": {"formula": "y ~ x + other"},
@@ -122,7 +121,7 @@ def print_table(corner, rows, only):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--reps", type=int, default=300)
+    parser.add_argument("--reps", type=int, default=200)
     parser.add_argument("--only", default="", help="keep the rows whose table and name hold this text")
     arguments = parser.parse_args()
     reps, only = arguments.reps, arguments.only

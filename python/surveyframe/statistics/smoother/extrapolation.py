@@ -34,7 +34,23 @@ def extrapolation(sample: Sample, population: Points, trend: Trend, residuals: F
         )
         total, overhang = total - known_total, overhang - known_overhang
     overhang /= trend.x_unit
-    return Extrapolation(total, trend.bend(*overhang), _doubt(sample, trend, residuals, overhang))
+    bend = trend.bend(*overhang)
+    if population.dimensions == 1:
+        overhang[1] = np.maximum(overhang[1], _last_gap(sample, population, trend) / trend.x_unit)
+    return Extrapolation(total, bend, _doubt(sample, trend, residuals, overhang))
+
+
+def _last_gap(sample: Sample, population: Points, trend: Trend) -> Floats:
+    """How far in all the units between the two largest sampled ones lie above the lesser.
+
+    One sampled capital extends the range, but says little of the cities between it and the towns.
+    """
+    rows, cell = sample.x.take(np.flatnonzero(~_known(sample))), np.arange(population.groups)
+    last = rows.starts[1:] - 1
+    second = np.maximum(last - 1, rows.starts[:-1])
+    first = population.locate(cell, rows.coords[0, second], "right")
+    units = population.take(ranges(first, np.maximum(population.locate(cell, rows.coords[0, last]) - first, 0)))
+    return units.sum_any(trend.columns(units).coords - units.each(trend.columns(rows).coords[:, second]))
 
 
 def _doubt(sample: Sample, trend: Trend, residuals: Floats, overhang: Floats) -> Floats:
