@@ -3,17 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from surveyframe.devices import draws
-from surveyframe.devices.base import Device, Rule
+from surveyframe.devices.base import Device, Planned, Rule
 from surveyframe.devices.draws import ONE, ZERO, Draw, Moments, RandomNumber, box, read_chances, read_numbers
 from surveyframe.devices.linear import AmountDevice, Branch, read_amounts
 from surveyframe.devices.yes_no import OPEN_QUESTION
 from surveyframe.errors import SurveyError, check_number
 from surveyframe.formula.columns import LARGEST
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Floats
 
 
@@ -29,6 +31,9 @@ class Direct(AmountDevice):
 
     def _branches(self) -> list[Branch]:
         return [Branch(1)]
+
+    def planned(self, mean: Any, sd: float | None, argument: str = "mean") -> Planned:
+        return OPEN_QUESTION.planned(mean, sd, argument) if sd is None else super().planned(mean, sd, argument)
 
     def trait_likelihoods(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
         return OPEN_QUESTION.trait_likelihoods(self._columns(answers))
@@ -59,10 +64,24 @@ class DeviceI(AmountDevice):
     harmonic_mean: float | None = field(default=None, kw_only=True)
 
     @classmethod
+    @public
     def from_moments(
         cls, *, mu: float, sigma2: float, gamma: float, psi2: float, harmonic_mean: float | None = None
     ) -> "DeviceI":
         """The device whose boxes have means `mu` and `gamma` and variances `sigma2` and `psi2`.
+
+        Args:
+            mu: The mean of the multipliers.
+            sigma2: Their variance.
+            gamma: The mean of the numbers added.
+            psi2: Their variance.
+            harmonic_mean: That of the multipliers, which `method="bayes"` needs.
+
+        Returns:
+            A `DeviceI`, in the notation of Chaudhuri and Shaw (2017).
+
+        See Also:
+            `Moments`
 
         Examples:
             >>> from surveyframe import DeviceI
@@ -98,7 +117,7 @@ class DeviceI(AmountDevice):
         return mean
 
     @property
-    def bias_factor(self) -> float:
+    def bias_factor(self) -> float:  # type: ignore[override]
         """The factor by which the paper's "empirical Bayes" value overstates y: a's mean over its harmonic mean."""
         return self.rule.slope / self._harmonic_mean()
 

@@ -1,13 +1,15 @@
 """What every device offers, and the one rule that turns an answer into an unbiased value."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from surveyframe.errors import SurveyError
+from surveyframe.errors import SurveyError, check_number
+from surveyframe.formula.terms import Terms
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.sources.columns import as_column, is_column
 
@@ -19,6 +21,7 @@ Values: TypeAlias = "pl.Series | Sequence[Any] | np.ndarray[Any, Any]"
 # Small enough that a block of r is still in the cache when v is computed from it.
 _BLOCK = 32_768
 _MOST_CARDS_SHOWN = 12
+NO_BAYES = "The 'bayes' estimator exists only for a single DeviceI. For posterior means, use rr_posterior."
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,30 @@ def indicator_noise(r: Floats) -> Floats:
     return r * (r - 1)
 
 
+def read_share(mean: Any, sd: float | None, argument: str) -> float:
+    """The share of a trait that a plan assumes."""
+    share = check_number(
+        f"{argument} (a share, unless sd= is given with a device for amounts)", mean, 0, 1, closed=True
+    )
+    own = math.sqrt(share * (1 - share))
+    if sd is not None and argument == "mean" and not math.isclose(check_number("sd", sd), own, rel_tol=0.05):
+        raise SurveyError(f"A trait with a share of {share:g} has an sd of {own:.3g}. Leave sd out.")
+    return share
+
+
+class Planned(NamedTuple):
+    """What a plan assumes of one person, with an entry for each level of a category."""
+
+    mean: Floats
+    #: The variance of the true values, and what the device adds to it.
+    variance: Floats
+    noise: Floats
+
+    @classmethod
+    def of_share(cls, share: Floats | float, noise: Floats | float) -> "Planned":
+        return cls(*np.atleast_1d(share, share * (1 - share), noise))
+
+
 class Device:
     """A way of hiding a person's true value y behind a randomized answer z.
 
@@ -81,6 +108,22 @@ class Device:
     levels: tuple[str, ...] | None = None
     hides_trait: bool = False
     yes_rates: tuple[float, float] | None = None
+    #: The factor by which the "bayes" estimator is too large, for a device that has one.
+    bias_factor: float
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether it has two answers, of which a coin's toss would suggest the trait as often as not."""
+        return self.yes_rates is not None and math.isclose(sum(self.yes_rates), 1)
+
+    @property
+    def row_settings(self) -> Mapping[str, Terms]:
+        """The arguments that differ by row, each with the term that holds it."""
+        return {}
+
+    def for_rows(self, settings: Mapping[str, pl.Series]) -> "Device":
+        """The device of some rows, from their values of `row_settings`."""
+        return self
 
     def unbias(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
         """r, with E(r) = y, and v, an unbiased estimate of V(r). Both are NaN where an answer is missing.
@@ -133,6 +176,23 @@ class Device:
         codes = np.full(len(answered), table.shape[1])
         codes[answered] = columns.ravel()
         return table, codes
+
+    def answer_chances(self, answers: Sequence[pl.Series]) -> tuple[Floats, Ints]:
+        """P(answer | trait) as (answer, trait, setting), and each row's setting. All are 0 if some are unknown."""
+        table = self.answer_table(answers)[0]
+        complete = np.allclose(table.sum(axis=1), 1)  # the default table has only the answers that were given
+        return table.T[:, :, None] * complete, np.zeros(len(answers[0]), dtype=np.intp)
+
+    def planned(self, mean: Any, sd: float | None, argument: str = "mean") -> Planned:
+        """The variances among people with this mean and sd. `argument` names the mean in messages."""
+        raise SurveyError(
+            f"A sample size needs the device's `planned` variances, which {type(self).__name__} lacks. Describe it "
+            "with Scrambled() or Misclassification(), or try some sizes with simulate()."
+        )
+
+    def bayes(self) -> "Device":
+        """The device as Chaudhuri and Shaw's second estimator reads it."""
+        raise SurveyError(NO_BAYES)
 
     def _columns(self, answers: Sequence[pl.Series]) -> Sequence[pl.Series]:
         if len(answers) != self.answers:

@@ -1,6 +1,6 @@
 """A device for a category."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from surveyframe.devices import privacy
-from surveyframe.devices.base import Device, Values, indicator_noise, true_values
+from surveyframe.devices.base import Device, Planned, Values, indicator_noise, true_values
 from surveyframe.devices.draws import read_chances
 from surveyframe.devices.trait import draw_answers, logarithms, look_up
 from surveyframe.errors import SurveyError, listing
 from surveyframe.formula.columns import encode, level_name, level_names
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Floats, Ints, Seed, generator
 
 _WORST_CONDITION = 1e10
@@ -96,12 +97,31 @@ class Misclassification(Device):
         values, codes = self._inverse().T, self.codes(answers)
         return look_up(values, codes), look_up(indicator_noise(values), codes)
 
-    def expected_noise(self, shares: Floats) -> Floats:
-        """The mean of V(r) for each level, over people whose true levels have these shares."""
-        return np.dot(shares, self.chances @ indicator_noise(self._inverse()))
+    def planned(self, mean: Any, sd: float | None, argument: str = "mean") -> Planned:
+        if sd is not None:
+            raise SurveyError("The levels' shares fix their spread. Leave sd out.")
+        if isinstance(mean, Mapping):
+            named = dict(zip(name_levels(f"The levels in {argument}=", mean), mean.values(), strict=True))
+            mean = [named[level] for level in self.levels] if named.keys() == set(self.levels) else []
+        if not hasattr(mean, "__len__") or len(mean) != len(self.levels):
+            raise SurveyError(
+                f"{argument} must give a share for each of the levels {listing(self.levels)}, and for no other."
+            )
+        shares = read_chances(argument, mean)
+        return Planned.of_share(shares, np.dot(shares, self.chances @ indicator_noise(self._inverse())))
 
+    @public
     def scramble(self, y: Values, seed: Seed = None) -> pl.Series:
-        """The answers of people whose true levels are `y`, in an Enum Series named `z`.
+        """The answers that people would give through the device, to rehearse a survey.
+
+        Args:
+            y: Their true levels.
+
+        Returns:
+            An Enum Series named `z`, which is null where the level is.
+
+        See Also:
+            `simulate`, `rr_mean`
 
         Examples:
             >>> from surveyframe import Misclassification
@@ -111,8 +131,16 @@ class Misclassification(Device):
         said = draw_answers(self.chances, self.codes([true_values(y)]), generator(seed))
         return pl.Series("z", self.levels, dtype=pl.Enum(self.levels)).gather(said)
 
+    @public
     def privacy(self) -> pl.DataFrame:
-        """Each answer's jeopardy (its chance under the likeliest level over that under the least likely) and epsilon.
+        """How much each answer says about the person who gives it.
+
+        Returns:
+            Columns `measure`, `answer`, `truth`, `value` and `note`: each answer's `jeopardy`, its chance under the
+            likeliest level over that under the least likely, and `epsilon`, the logarithm of the largest.
+
+        See Also:
+            `rr_sample_size`, for what the protection costs.
 
         Examples:
             >>> from surveyframe import Misclassification

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from surveyframe.devices.draws import read_chances
-from surveyframe.devices.trait import TraitDevice, logarithms
-from surveyframe.errors import LimitError, check_count, check_number
+from surveyframe.devices.trait import Probability, TraitDevice, logarithms
+from surveyframe.errors import LimitError, SurveyError, check_count
 from surveyframe.numerics.arrays import Floats, Ints
 
 MOST_KUK_CARDS = 1_000
@@ -28,13 +29,22 @@ class Kuk(TraitDevice):
         [5, 0]
     """
 
-    p1: float
-    p2: float
+    p1: Probability
+    p2: Probability
     k: int = 1
 
+    def _probabilities(self) -> Sequence[str]:
+        return "p1", "p2"
+
+    def _rates(self) -> tuple[Any, Any]:
+        if self.k != 1:
+            raise SurveyError(
+                "Probabilities by row need a yes/no answer, with k=1. Give device= a mapping, with device_by=."
+            )
+        return self.p2, self.p1
+
     def _chances(self) -> Floats:
-        p1, p2 = (check_number(name, getattr(self, name), 0, 1, closed=True) for name in ("p1", "p2"))
-        self._set(p1=p1, p2=p2, k=check_count("k", self.k))
+        self._set(k=check_count("k", self.k))
         if self.k > MOST_KUK_CARDS:
             raise LimitError(f"k is {self.k}, and the limit is {MOST_KUK_CARDS:,}. Draw fewer cards.")
         chances = np.exp(self._log_chances())

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from surveyframe.devices import privacy
-from surveyframe.devices.base import Device, Rule, Values, true_values
+from surveyframe.devices.base import Device, Planned, Rule, Values, true_values
 from surveyframe.devices.draws import ONE, ZERO, Draw, Moments, read_draw, read_numbers
 from surveyframe.devices.privacy import Row
 from surveyframe.errors import SurveyError, check_number
 from surveyframe.formula.columns import LARGEST, gaps, numbers
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Floats, Seed, generator
 from surveyframe.numerics.groups import sum_by
 
@@ -134,8 +135,27 @@ class AmountDevice(Device):
 
         return fourth_powers(self, r, centres)
 
+    def planned(self, mean: Any, sd: float | None, argument: str = "mean") -> Planned:
+        if sd is None:
+            raise SurveyError(f"{type(self).__name__} hides an amount, so its spread is needed. Give sd=.")
+        mean, variance = (
+            check_number(argument, mean, -LARGEST, LARGEST),
+            check_number("sd", sd, 1 / LARGEST, LARGEST) ** 2,
+        )
+        return Planned(*np.atleast_1d(mean, variance, self.rule.expected_noise(mean, variance)))
+
+    @public
     def scramble(self, y: Values, seed: Seed = None) -> pl.Series:
-        """The answers of people whose true amounts are `y`, in a Series named `z`. A missing amount stays missing.
+        """The answers that people would give through the device, to rehearse a survey.
+
+        Args:
+            y: Their true amounts.
+
+        Returns:
+            A Series named `z`, which is null where the amount is missing.
+
+        See Also:
+            `simulate`, `rr_mean`
 
         Examples:
             >>> from surveyframe import DeviceI
@@ -152,6 +172,7 @@ class AmountDevice(Device):
             z[rows] = times * (amounts[rows] + shift) + plus
         return pl.Series("z", z, nan_to_null=True)
 
+    @public
     def privacy(self, *, mean: float | None = None, sd: float = 0) -> pl.DataFrame:
         """How far answers lie from the truth, and which of them give it away.
 
@@ -163,6 +184,9 @@ class AmountDevice(Device):
             Columns `measure`, `answer`, `truth`, `value` and `note`. `squared_distance` is E((z - y)^2), and the three
             `distance_` rows are its coefficients as a quadratic in y. A `disclosure` row is an answer that gives the
             truth away, with the chance that a person with that truth gives it.
+
+        See Also:
+            `rr_sample_size`, for what the protection costs.
 
         Examples:
             >>> from surveyframe import DeviceI

@@ -18,21 +18,31 @@ from surveyframe.numerics.groups import members
 class SplitSample(Device):
     """The devices of a mapping, applied to the rows whose arms are `arms`.
 
-    Beside `TwoBox`, an arm whose device takes one answer reads the first of the two columns.
+    Beside `TwoBox`, an arm whose device takes one answer reads the first of the two columns. `settings` has each
+    device's `row_settings`, in all the rows.
     """
 
-    def __init__(self, devices: Mapping[Any, Device], arms: pl.Series) -> None:
+    def __init__(
+        self, devices: Mapping[Any, Device], arms: pl.Series, settings: Sequence[Mapping[str, pl.Series]] = ()
+    ) -> None:
         if not devices or not all(isinstance(device, Device) for device in devices.values()):
             raise SurveyError('device= must map each arm to a device, as in {"a": Direct(), "b": Warner(0.7)}.')
         self.names = name_levels("The arms in device=", devices)
         self.devices = _asking_alike(list(devices.values()))
         self.rows = members(_arm_codes(arms, self.names), len(self.names))
+        for arm, columns in enumerate(settings):
+            own = {name: column[self.rows[arm]] for name, column in columns.items()}
+            self.devices[arm] = self.devices[arm].for_rows(own)
         self.size = len(arms)
         self.answers = max(device.answers for device in self.devices)
         self.levels = self.devices[0].levels
         self.hides_trait = all(device.hides_trait for device in self.devices)
         rates = {device.yes_rates for device in self.devices}
         self.yes_rates = rates.pop() if len(rates) == 1 else None
+
+    @property
+    def symmetric(self) -> bool:
+        return all(device.symmetric for device in self.devices)
 
     def arms(self, answers: Sequence[pl.Series]) -> Iterator[tuple[Device, Ints, list[pl.Series]]]:
         """Each arm's device, rows and answers."""
@@ -53,6 +63,16 @@ class SplitSample(Device):
                 return None
             variances[0, rows], variances[1, rows] = found
         return variances[0], variances[1]
+
+    def answer_chances(self, answers: Sequence[pl.Series]) -> tuple[Floats, Ints]:
+        tables, settings, first = [], np.empty(self.size, dtype=np.intp), 0
+        for device, rows, own in self.arms(answers):
+            table, codes = device.answer_chances(own)
+            tables.append(table)
+            settings[rows] = first + codes
+            first += table.shape[2]
+        most = max(map(len, tables))
+        return np.concatenate([np.pad(each, ((0, most - len(each)), (0, 0), (0, 0))) for each in tables], 2), settings
 
     def fourth_powers(self, r: Floats, centres: Floats) -> Floats:
         powers = np.empty(len(r))

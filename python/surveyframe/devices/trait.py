@@ -1,19 +1,25 @@
 """Devices for a yes/no trait whose answer is one whole number, described by a table of chances."""
 
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from surveyframe.devices import privacy
-from surveyframe.devices.base import Device, Rule, Values, true_values
-from surveyframe.errors import SurveyError, listing
+from surveyframe.devices.base import Device, Planned, Rule, Values, read_share, true_values
+from surveyframe.errors import SurveyError, check_number, listing
 from surveyframe.formula.columns import is_number, numbers
+from surveyframe.formula.terms import Terms
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Bools, Floats, Ints, Seed, generator
 
+#: A number, or for one that differs by row a column's name, a formula such as "~p" or a polars expression.
+Probability: TypeAlias = Any
+
 YES_OR_NO = np.ones(2, dtype=np.bool_)
-_ROUNDING = 1e-12
+ROUNDING = 1e-12
 
 
 def read_whole(column: pl.Series, possible: Bools, least: int = 0) -> Floats:
@@ -79,6 +85,11 @@ def logarithms(chances: Any) -> Floats:
         return np.log(chances)
 
 
+def _is_term(value: Any) -> bool:
+    """A number in quotes is a slip, and no column's name."""
+    return isinstance(value, pl.Expr) or (isinstance(value, str) and not value.replace(".", "").isdigit())
+
+
 class TraitDevice(Device):
     """A subclass is a frozen dataclass that gives `_chances`: P(answer | y) for y = 0, 1 and answers from `least`."""
 
@@ -90,17 +101,53 @@ class TraitDevice(Device):
     def _chances(self) -> Floats:
         raise NotImplementedError
 
+    def _probabilities(self) -> Sequence[str]:
+        """The arguments that are probabilities, and may differ by row if the answer is yes or no."""
+        return ()
+
+    def _rates(self) -> tuple[Any, Any]:
+        """The chances of a yes without the trait and with it, from numbers or arrays."""
+        raise NotImplementedError
+
+    @property
+    def row_settings(self) -> Mapping[str, Terms]:
+        return {name: value for name in self._probabilities() if _is_term(value := getattr(self, name))}
+
+    def rates_at(self, settings: Mapping[str, Floats]) -> tuple[Any, Any]:
+        filled = copy(self)
+        filled._set(**settings)
+        return filled._rates()
+
+    def for_rows(self, settings: Mapping[str, pl.Series]) -> Device:
+        from surveyframe.devices.by_row import RatesByRow  # it builds on this module
+
+        return RatesByRow.of(self, settings) if settings else self
+
+    def _check_fixed(self, purpose: str) -> None:
+        if self.row_settings:
+            raise SurveyError(
+                f"{self!r} has probabilities that differ by row, and {purpose} needs numbers. "
+                "Make a device for each setting."
+            )
+
     def _log_chances(self) -> Floats:
         return logarithms(self.chances)
 
     def __post_init__(self) -> None:
+        for name in self._probabilities():
+            if not _is_term(value := getattr(self, name)):
+                self._set(**{name: check_number(name, value, 0, 1, closed=True)})
+        if not self.row_settings:
+            self._tabulate()
+
+    def _tabulate(self) -> None:
         chances = self._chances()
         chances.setflags(write=False)
         values = self.least + np.arange(chances.shape[1])
         means = chances @ values
         without, having = (chances * (values - means[:, None]) ** 2).sum(axis=1).tolist()
         slope = float(means[1] - means[0])
-        if abs(slope) <= _ROUNDING * len(values):
+        if abs(slope) <= ROUNDING * len(values):
             raise SurveyError(
                 f"{self!r} has the same expected answer with the trait as without it, so its answers say nothing "
                 "about the trait's share. Choose other probabilities."
@@ -132,16 +179,33 @@ class TraitDevice(Device):
     def trait_variances(self, answers: Sequence[pl.Series]) -> tuple[float, float]:
         return self.rule.expected_noise(0, 0), self.rule.expected_noise(1, 0)
 
+    def planned(self, mean: Any, sd: float | None, argument: str = "mean") -> Planned:
+        self._check_fixed("a sample size")
+        share = read_share(mean, sd, argument)
+        return Planned.of_share(share, self.rule.expected_noise(share, share * (1 - share)))
+
+    @public
     def scramble(self, y: Values, seed: Seed = None) -> pl.Series:
-        """The answers of people whose traits are `y` (0 and 1, or Booleans), in a Series named `z`.
+        """The answers that people would give through the device, to rehearse a survey. R: `RRreg::RRgen`.
+
+        Args:
+            y: Their true traits, as 0 and 1 or Booleans.
+
+        Returns:
+            A Series named `z`, which is null where the trait is.
+
+        See Also:
+            `simulate`, `rr_mean`
 
         Examples:
             >>> from surveyframe import Mangat
             >>> Mangat(0.8).scramble([True, None], seed=1).to_list()
             [1, None]
         """
+        self._check_fixed("scramble")
         return draw_answers(self.chances, read_traits(y), generator(seed)) + self.least
 
+    @public
     def privacy(self) -> pl.DataFrame:
         """How much each answer says about the person who gives it.
 
@@ -151,10 +215,14 @@ class TraitDevice(Device):
             is the logarithm of the largest. A `disclosure` row is an answer that gives the truth away, with the chance
             that a person with that truth gives it.
 
+        See Also:
+            `rr_sample_size`, for what the protection costs.
+
         Examples:
             >>> from surveyframe import Triangular
             >>> Triangular(0.25).privacy().select("measure", "answer", "truth", "value").rows()[1:]
             [('jeopardy', '1', '1', 4.0), ('epsilon', None, None, inf), ('disclosure', '0', '0', 0.75)]
         """
+        self._check_fixed("privacy")
         answers = [str(self.least + position) for position in range(self.chances.shape[1])]
         return privacy.frame(privacy.jeopardies(self._log_chances(), ["0", "1"], answers))

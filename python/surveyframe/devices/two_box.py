@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from surveyframe.devices import privacy
-from surveyframe.devices.base import Device, Values, indicator_noise
+from surveyframe.devices.base import Device, Planned, Values, indicator_noise, read_share
 from surveyframe.devices.trait import YES_OR_NO, draw_answers, logarithms, positions, read_traits, read_whole
 from surveyframe.errors import SurveyError, check_number
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Floats, Ints, Seed, generator
 
 # Both the hidden pairs (y, innocuous) and the answer pairs (z1, z2) are numbered 2 first + second.
@@ -70,10 +72,11 @@ class TwoBox(Device):
         r = self._value(*self._read(answers))
         return r, indicator_noise(r)
 
-    def expected_noise(self, share: float) -> float:
-        """The mean of V(r) at the least favourable share of an independent innocuous trait."""
+    def planned(self, mean: Any, sd: float | None, argument: str = "mean") -> Planned:
+        """At the least favourable share of an independent innocuous trait."""
+        share = read_share(mean, sd, argument)
         noises = (self._chances_by_trait(alpha) @ indicator_noise(self._value(_FIRST, _SECOND)) for alpha in (0, 1))
-        return max(float((1 - share) * without + share * having) for without, having in noises)
+        return Planned.of_share(share, max(float((1 - share) * without + share * having) for without, having in noises))
 
     def trait_likelihoods(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
         raise SurveyError(
@@ -81,8 +84,19 @@ class TwoBox(Device):
             'Use family="gaussian" for a linear model of the share.'
         )
 
+    @public
     def scramble(self, y: Values, seed: Seed = None, *, alpha: float = 0.5) -> pl.DataFrame:
-        """Columns `z1` and `z2`, ready for `with_columns`. `alpha` is the share of an independent innocuous trait.
+        """The two answers that people would give through the device, to rehearse a survey.
+
+        Args:
+            y: Their true traits, as 0 and 1 or Booleans.
+            alpha: The share of an independent innocuous trait.
+
+        Returns:
+            Columns `z1` and `z2`, ready for `with_columns`.
+
+        See Also:
+            `simulate`, `rr_mean`
 
         Examples:
             >>> from surveyframe import TwoBox
@@ -92,8 +106,19 @@ class TwoBox(Device):
         pairs = draw_answers(self._chances_by_trait(alpha), read_traits(y), generator(seed))
         return pl.DataFrame({"z1": pairs // 2, "z2": pairs % 2})
 
+    @public
     def privacy(self, *, alpha: float = 0.5) -> pl.DataFrame:
-        """The jeopardy of each pair of answers and epsilon, if an independent innocuous trait has the share `alpha`.
+        """How much each pair of answers says about the person who gives it.
+
+        Args:
+            alpha: The share of an independent innocuous trait.
+
+        Returns:
+            Columns `measure`, `answer`, `truth`, `value` and `note`: each pair's `jeopardy`, how many times likelier it
+            is under one truth than under the other, and `epsilon`, the logarithm of the largest.
+
+        See Also:
+            `rr_sample_size`, for what the protection costs.
 
         Examples:
             >>> from surveyframe import TwoBox

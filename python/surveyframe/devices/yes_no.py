@@ -6,21 +6,19 @@ from typing import Any
 import numpy as np
 
 from surveyframe.devices.draws import SUM_TOLERANCE
-from surveyframe.devices.trait import TraitDevice
-from surveyframe.errors import SurveyError, check_number
+from surveyframe.devices.trait import Probability, TraitDevice
+from surveyframe.errors import SurveyError
 from surveyframe.numerics.arrays import Floats
 
 
 class YesNoDevice(TraitDevice):
     """A frozen dataclass whose fields are all probabilities, and that gives its two `_rates`."""
 
-    def _rates(self) -> tuple[float, float]:
-        raise NotImplementedError
+    def _probabilities(self) -> list[str]:
+        device: Any = self
+        return [field.name for field in fields(device)]
 
     def _chances(self) -> Floats:
-        device: Any = self
-        for name in (field.name for field in fields(device)):
-            self._set(**{name: check_number(name, getattr(self, name), 0, 1, closed=True)})
         yes = np.clip(self._rates(), 0, 1)
         return np.column_stack([1 - yes, yes])
 
@@ -37,15 +35,17 @@ class Warner(YesNoDevice):
         (0.25, 0.75)
     """
 
-    p: float
+    p: Probability
 
-    def _rates(self) -> tuple[float, float]:
+    def _rates(self) -> tuple[Any, Any]:
         return 1 - self.p, self.p
 
 
 @dataclass(frozen=True, repr=False)
 class Crosswise(YesNoDevice):
     """Says whether the sensitive question and an innocuous one (yes with probability p) have the same answer.
+
+    As for every yes/no device, a probability that differs by row is given as a column: `Crosswise(p="~p1")`.
 
     R: `RRreg::RRuni(model = "Crosswise")`.
 
@@ -55,9 +55,9 @@ class Crosswise(YesNoDevice):
         (0.75, 0.25)
     """
 
-    p: float
+    p: Probability
 
-    def _rates(self) -> tuple[float, float]:
+    def _rates(self) -> tuple[Any, Any]:
         return 1 - self.p, self.p
 
 
@@ -73,9 +73,9 @@ class Triangular(YesNoDevice):
         (0.25, 1.0)
     """
 
-    p: float
+    p: Probability
 
-    def _rates(self) -> tuple[float, float]:
+    def _rates(self) -> tuple[Any, Any]:
         return self.p, 1
 
 
@@ -91,10 +91,10 @@ class UnrelatedQuestion(YesNoDevice):
         (0.25, 0.75)
     """
 
-    p: float
-    alpha: float
+    p: Probability
+    alpha: Probability
 
-    def _rates(self) -> tuple[float, float]:
+    def _rates(self) -> tuple[Any, Any]:
         return (1 - self.p) * self.alpha, 1 - (1 - self.p) * (1 - self.alpha)
 
 
@@ -125,14 +125,12 @@ class ForcedResponse(YesNoDevice):
         (0.25, 0.875)
     """
 
-    p_yes: float
-    p_no: float
+    p_yes: Probability
+    p_no: Probability
 
-    def _rates(self) -> tuple[float, float]:
-        if self.p_yes + self.p_no > 1 + SUM_TOLERANCE:
-            raise SurveyError(
-                f"p_yes + p_no is {self.p_yes + self.p_no:g}. Keep it below 1, to leave room for the truth."
-            )
+    def _rates(self) -> tuple[Any, Any]:
+        if (forced := np.fmax.reduce(np.ravel(self.p_yes + self.p_no), initial=0)) > 1 + SUM_TOLERANCE:
+            raise SurveyError(f"p_yes + p_no is {forced:g}. Keep it below 1, to leave room for the truth.")
         return self.p_yes, 1 - self.p_no
 
 
@@ -148,9 +146,9 @@ class Mangat(YesNoDevice):
         (0.25, 1.0)
     """
 
-    p: float
+    p: Probability
 
-    def _rates(self) -> tuple[float, float]:
+    def _rates(self) -> tuple[Any, Any]:
         return 1 - self.p, 1
 
 
@@ -166,9 +164,9 @@ class Devore(YesNoDevice):
         (0.25, 1.0)
     """
 
-    p: float
+    p: Probability
 
-    def _rates(self) -> tuple[float, float]:
+    def _rates(self) -> tuple[Any, Any]:
         return 1 - self.p, 1
 
 
@@ -184,10 +182,10 @@ class MangatSingh(YesNoDevice):
         (0.125, 0.875)
     """
 
-    p: float
-    t: float
+    p: Probability
+    t: Probability
 
-    def _rates(self) -> tuple[float, float]:
+    def _rates(self) -> tuple[Any, Any]:
         return (1 - self.t) * (1 - self.p), 1 - (1 - self.t) * (1 - self.p)
 
 
@@ -203,10 +201,10 @@ class MangatSinghSingh(YesNoDevice):
         (0.25, 1.0)
     """
 
-    p: float
-    alpha: float
+    p: Probability
+    alpha: Probability
 
-    def _rates(self) -> tuple[float, float]:
+    def _rates(self) -> tuple[Any, Any]:
         return (1 - self.p) * self.alpha, 1
 
 
@@ -222,9 +220,9 @@ class SinghJoarder(YesNoDevice):
         (0.25, 0.9375)
     """
 
-    p: float
+    p: Probability
 
-    def _rates(self) -> tuple[float, float]:
+    def _rates(self) -> tuple[Any, Any]:
         return 1 - self.p, 1 - (1 - self.p) ** 2
 
 

@@ -32,6 +32,8 @@ class Response:
     others: ModelData | None = None
     #: Whatever else the family has found that holds for all rows.
     shared: Any = None
+    #: Whether each domain must be set up by itself, and not in a stack with others.
+    alone: bool = False
 
     def take(self, rows: Ints | None) -> "Response":
         if rows is None:

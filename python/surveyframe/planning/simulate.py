@@ -11,6 +11,7 @@ import polars as pl
 
 from surveyframe.errors import LimitError, SurveyError, check_count, check_number, listing
 from surveyframe.formula.columns import numbers
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Floats, Seed, generator
 from surveyframe.numerics.progress import progress
 
@@ -20,6 +21,7 @@ _MOST_REPS = 1_000_000
 _READ = ("estimate", "std_error", "conf_low", "conf_high")
 
 
+@public
 def simulate(
     population: Any,
     sampler: Callable[..., Any],
@@ -40,13 +42,15 @@ def simulate(
         estimators: Functions by name. Each takes the design and returns a verb's result of one row, or a number.
         truth: The population's true value, or one for each estimator by name.
         reps: The number of samples, from 2 to a million.
-        seed: An int or a numpy Generator.
 
     Returns:
         A row for each estimator: `estimator`, `truth`, then `bias`, `rmse`, `mean_std_error` and `coverage` (a
         fraction), each followed by its Monte Carlo standard error (`bias_mcse` and so on), and `reps`, the samples
         that gave an estimate. A sample that an estimator refuses is left out of its row, and an estimate without an
         interval is left out of `coverage`; a `note` column then says so.
+
+    See Also:
+        `draw`, `rr_sample_size`, `list_sample_size`
 
     Examples:
         >>> from surveyframe import datasets, draw, np_total, simulate, svy_total
