@@ -35,7 +35,7 @@ from .errors import ConvergenceError, DesignError, FormulaError, LimitError, Sur
 from .estimands.pipeline.aggregate import Aggregate
 from .models.cox.fit import CoxFit
 from .models.fit import GlmFit
-from .planning.sample_size import rr_sample_size
+from .planning.sample_size import list_sample_size, rr_sample_size
 from .planning.simulate import simulate
 from .report.charts.estimates import plot_curve, plot_estimates
 from .report.charts.forest import plot_forest
@@ -56,6 +56,7 @@ from .verbs.means import svy_mean, svy_prop, svy_ratio, svy_total
 from .verbs.pipeline import GroupedDesign, count, mean, median, n, prop, quantile, sd, total, var
 from .verbs.randomized import rr_compare, rr_mean, rr_total, rr_transform, rr_var
 from .verbs.replicates import with_replicates
+from .verbs.sensitive import list_glm, list_mean, list_test, rr_compliance
 from .verbs.spread import svy_corr, svy_var
 from .verbs.summary import svy_summary
 from .verbs.survival import fit_cox, svy_cox, svy_km, svy_logrank
@@ -114,6 +115,10 @@ __all__ = [
     "inclusion_probs",
     "inequality",
     "joint_probs",
+    "list_glm",
+    "list_mean",
+    "list_sample_size",
+    "list_test",
     "mean",
     "median",
     "n",
@@ -135,6 +140,7 @@ __all__ = [
     "read_survey",
     "rr_cdf",
     "rr_compare",
+    "rr_compliance",
     "rr_glm",
     "rr_mean",
     "rr_posterior",

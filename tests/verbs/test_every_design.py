@@ -8,6 +8,7 @@ from surveys import DESIGNS, assert_clean, assert_same, households
 
 DEVICE = sf.DeviceI(a=[1, 2], b=[0, 10])
 WARNER = sf.Warner(0.9)
+ARMS = {0: sf.Mangat(0.2), 1: sf.Mangat(0.8)}
 
 
 def weighted_mean(frame, weights):
@@ -58,13 +59,32 @@ VERBS = {
     "rr_cdf": lambda d, **by: sf.rr_cdf(d, "~z", device=DEVICE, at=40, **by),
     "rr_quantile": lambda d, **by: sf.rr_quantile(d, "~z", device=DEVICE, **by),
     "rr_glm": lambda d, **by: sf.rr_glm(d, "said ~ age", device=WARNER, family="binomial", **by),
+    "rr_mean by row": lambda d, **by: sf.rr_mean(d, "~said", device=sf.Warner("~I(0.8 + age / 500)"), **by),
+    "rr_mean with an anchor": lambda d, **by: sf.rr_mean(d, "~said", device=WARNER, anchor="~anchor", **by),
+    "t test under a device": lambda d, **by: sf.svy_ttest(d, "z ~ employed", device=DEVICE, **by),
+    "rr_glm on a trait": lambda d, **by: sf.rr_glm(
+        d, "I(income > 38) ~ hidden(said)", device=WARNER, family="binomial", **by
+    ),
+    "linear rr_glm on a trait": lambda d, **by: sf.rr_glm(d, "income ~ age + hidden(said)", device=WARNER, **by),
+    "rr_compliance": lambda d, **by: sf.rr_compliance(d, "~said", device=ARMS, device_by="~treat", **by),
+    "list_mean": lambda d, **by: sf.list_mean(d, "~listed", treat="~treat", **by),
+    "list_test": lambda d, **by: sf.list_test(d, "~listed", treat="~treat", items=2, **by),
+    "list_glm": lambda d, **by: sf.list_glm(d, "listed ~ 1", treat="~treat", items=2, **by),
+    "linear list_glm": lambda d, **by: sf.list_glm(d, "listed ~ age", treat="~treat", method="linear", **by),
     "np_total": kernel(sf.np_total),
     "np_mean": kernel(sf.np_mean),
 }
 
 
 def answered(data):
-    return data.with_columns(z=DEVICE.scramble(data["income"], seed=1), said=WARNER.scramble(data["employed"], seed=2))
+    row = pl.int_range(pl.len())
+    return data.with_columns(
+        z=DEVICE.scramble(data["income"], seed=1),
+        said=WARNER.scramble(data["employed"], seed=2),
+        anchor=WARNER.scramble([0] * data.height, seed=3),
+        treat=row % 2,
+        listed=row // 2 % 2 + row // 4 % 2 + row % 2 * pl.col("employed"),
+    )
 
 
 @pytest.fixture(scope="module", params=[*DESIGNS, "lazy"])

@@ -28,8 +28,8 @@ class SplitSample(Device):
         if not devices or not all(isinstance(device, Device) for device in devices.values()):
             raise SurveyError('device= must map each arm to a device, as in {"a": Direct(), "b": Warner(0.7)}.')
         self.names = name_levels("The arms in device=", devices)
-        self.devices = _asking_alike(list(devices.values()))
-        self.rows = members(_arm_codes(arms, self.names), len(self.names))
+        self.devices = asking_alike(list(devices.values()))
+        self.rows = members(arm_codes(arms, self.names), len(self.names))
         for arm, columns in enumerate(settings):
             own = {name: column[self.rows[arm]] for name, column in columns.items()}
             self.devices[arm] = self.devices[arm].for_rows(own)
@@ -93,7 +93,7 @@ class SplitSample(Device):
         return f"SplitSample({dict(zip(self.names, self.devices, strict=True))!r})"
 
 
-def _arm_codes(arms: pl.Series, names: Sequence[str]) -> Ints:
+def arm_codes(arms: pl.Series, names: Sequence[str]) -> Ints:
     codes, unknown = match_levels(arms, names)
     if unknown:
         raise SurveyError(
@@ -107,7 +107,7 @@ def _arm_codes(arms: pl.Series, names: Sequence[str]) -> Ints:
     return codes
 
 
-def _asking_alike(devices: list[Device]) -> list[Device]:
+def asking_alike(devices: list[Device]) -> list[Device]:
     """The devices, with `Direct` asking the others' kind of question and every category in one order of levels."""
     hiding = [device for device in devices if not isinstance(device, Direct)]
     levels = next((device.levels for device in hiding if device.levels), None)

@@ -46,6 +46,10 @@ class TTest(Descriptive):
 
     terms: Sequence[Term]
 
+    @property
+    def method(self) -> str:
+        return "one-sample t" if len(self.terms) == 1 else "two-sample t"
+
     def streams(self, options: Options) -> bool:
         return True
 
@@ -60,7 +64,7 @@ class TTest(Descriptive):
         yield difference_in_means(view, response.name, values, coded, present, options)
 
     def report(self, found: Estimates, options: Options) -> Table:
-        return t_table(found, "one-sample t" if len(self.terms) == 1 else "two-sample t", options.conf_level)
+        return t_table(found, self.method, options.conf_level)
 
 
 def two_groups(view: View, term: Term, present: Bools | None) -> tuple[Coded, Bools | None]:

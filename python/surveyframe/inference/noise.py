@@ -19,7 +19,7 @@ def restore_noise(variance: Variance, quantities: Sequence[Quantity], found: Est
     statistics = [quantity.statistic for quantity in quantities]
     starts = np.cumsum([0, *(statistic.groups.size for statistic in statistics)])
     fractions = variance.sampling_fractions(statistics[0].groups.rows)
-    slopes = {index: zero_for_nan(statistics[index].gradient(found.totals[index])[0]) for index in noisy}
+    slopes = {index: _slopes(quantities[index], found, index) for index in noisy}
     whole = {}
     for first in noisy:
         groups, own = statistics[first].groups, slice(starts[first], starts[first + 1])
@@ -43,6 +43,13 @@ def restore_noise(variance: Variance, quantities: Sequence[Quantity], found: Est
                 row, column = np.searchsorted(places_within(statistics, groups)[0], starts[[first, second]])
                 found.within[:, row, column] += slopes[first] * slopes[second] * groups.total(fractions * weighted)
     return whole
+
+
+def _slopes(quantity: Quantity, found: Estimated, index: int) -> Floats:
+    """By group, the derivative of the estimate in the noisy total."""
+    if quantity.noise is not None and quantity.noise.on_estimate:
+        return np.ones(quantity.statistic.groups.size)
+    return zero_for_nan(quantity.statistic.gradient(found.totals[index])[0])
 
 
 def _weighted_covariance(first: Quantity, second: Quantity) -> Floats | None:

@@ -23,6 +23,8 @@ class Noise:
     level: tuple[str, Floats] | None = None
     #: What the noisy value is multiplied by in each row, if `variance` does not count that already.
     factor: Floats | None = None
+    #: Whether `factor` leads to the estimate itself, and not to the first column, as where several columns are noisy.
+    on_estimate: bool = False
 
     def covariance(self, other: "Noise") -> Floats | None:
         """By row; None if it is 0."""

@@ -3,15 +3,17 @@
 from typing import Any, Literal, TypeAlias
 
 from surveyframe.design.survey_design import SurveyDesign, schema_of
-from surveyframe.errors import FormulaError, SurveyError, check_choice
+from surveyframe.errors import FormulaError, SurveyError, check_choice, listing
 from surveyframe.formula import syntax
 from surveyframe.formula.model_matrix import Model
-from surveyframe.formula.terms import Term, Terms, of_node, two_sided
+from surveyframe.formula.terms import Term, Terms, columns_of, of_node, resolve_one, two_sided
 from surveyframe.inference.answers import Answers, Devices
 from surveyframe.models.family import Family, Specification
 from surveyframe.models.glm import KINDS, Glm
+from surveyframe.models.hidden_predictor import HiddenPredictor, hidden_call, with_stand_in
 from surveyframe.models.hidden_response import HiddenResponse
 from surveyframe.models.instruments import Instrumented
+from surveyframe.models.list_experiment import ListExperiment, ListMethod
 from surveyframe.models.multinomial import Multinomial
 from surveyframe.models.negative_binomial import NegativeBinomial
 from surveyframe.models.ordinal import DISTRIBUTIONS, Ordinal
@@ -48,6 +50,8 @@ def glm_model(
     link = _LINKS[name][0] if link is None else link
     check_choice("link", link, _LINKS[name])
     schema, (left, right) = schema_of(design), two_sided(formula)
+    if (predictor := hidden_call(right)) is not None:
+        raise FormulaError(f"{predictor.text} needs the device that hid it. Use rr_glm, with device=.")
     return Specification.of(formula, _family(of_node(left, schema), name, link), Model.of(left, right, schema))
 
 
@@ -58,8 +62,26 @@ def hidden_model(
     if link not in (None, _LINKS[name][0]):
         raise SurveyError(f"With a device, the {name} family has only the link {_LINKS[name][0]!r}. Leave out link=.")
     schema, (left, right) = schema_of(design), two_sided(formula)
-    answers = Answers.of_terms(design, [of_node(node, schema) for node in syntax.summands(left)], device, device_by)
-    return Specification.of(formula, HiddenResponse(answers, name), Model.of(left, right, schema))
+    predictor = hidden_call(right)
+    nodes = syntax.summands(left if predictor is None else predictor.arguments[0])
+    answers = Answers.of_terms(design, [of_node(node, schema) for node in nodes], device, device_by)
+    model = Model.of(left, with_stand_in(right), schema)
+    if predictor is None:
+        return Specification.of(formula, HiddenResponse(answers, name, answers.compares_arms(model.terms)), model)
+    outcome = of_node(left, schema)
+    if shared := set(columns_of(answers.questions[0])) & set(columns_of([outcome, *model.terms])):
+        raise FormulaError(f"{listing(shared)} is the answer in {predictor.text}. Take it out of the other terms.")
+    return Specification.of(formula, HiddenPredictor(outcome, answers, with_stand_in(predictor), name), model)
+
+
+def list_model(
+    design: SurveyDesign, formula: str, treat: Terms, items: int | None, method: ListMethod
+) -> Specification:
+    schema, (left, right) = schema_of(design), two_sided(formula)
+    if len(list(syntax.summands(left))) > 1:
+        raise FormulaError("list_glm takes one count, and would add these up. Fit each list by itself.")
+    family = ListExperiment(of_node(left, schema), resolve_one(treat, schema, "treat"), items, method)
+    return Specification.of(formula, family, Model.of(left, right, schema))
 
 
 def instrumented_model(design: SurveyDesign, formula: str) -> Specification:

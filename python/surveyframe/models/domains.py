@@ -99,6 +99,8 @@ def fit_blocks(reading: Reading) -> list[Block]:
 def _alike(reading: Reading) -> list[Ints]:
     """Sets of small domains that have the same levels of everything, and so the same parameters."""
     groups, response = reading.groups, reading.response
+    if response.alone:
+        return []
     if groups.codes is None or any(variable.basis for variable in reading.model.right.variables.values()):
         return []  # each domain has knots of its own
     coded = [(values.codes, values.size) for values in reading.data.values.values() if isinstance(values, Coded)]

@@ -1,25 +1,32 @@
 """Regression of a value seen only through randomized answers (Scheers and Dayton 1988)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from surveyframe.errors import FormulaError, SurveyError
+from surveyframe.errors import FormulaError
 from surveyframe.formula.terms import Term
-from surveyframe.inference.answers import Answers
+from surveyframe.inference.answers import Answers, Hidden
+from surveyframe.inference.split_noise import loses_noise
 from surveyframe.inference.view import View
 from surveyframe.models.family import Cases, Family, LinkMean, Response, Setup
 from surveyframe.models.glm import ExponentialFamily, nearest_starts, one_predictor
 from surveyframe.models.links import LINKS
-from surveyframe.models.rowwise import Likelihood, Pairs, Rowwise
+from surveyframe.models.parameters import Parameter
+from surveyframe.models.rowwise import Likelihood, Pairs, Rowwise, products
 from surveyframe.numerics.arrays import Floats
 
 _LOGIT = LINKS["logit"]
+BEYOND_THE_RANGE = "no finite estimate, since the trait's estimated prevalence is at or beyond 0 or 1"
 
 
+@dataclass(frozen=True)
 class UnbiasedValues(Likelihood):
     """A linear model. The response holds each row's unbiased value, and its variance over the device's draws."""
+
+    #: Whether all of a residual is noise.
+    compares_arms: bool
 
     _linear = ExponentialFamily("gaussian", "identity")
 
@@ -40,7 +47,7 @@ class UnbiasedValues(Likelihood):
         return None
 
     def noise(self, predictors: Sequence[Floats], response: Floats) -> Pairs:
-        return [[response[1]]]
+        return [[(response[0] - predictors[0]) ** 2 if self.compares_arms else response[1]]]
 
     def magnitude(self, response: Floats, weights: Floats) -> Floats:
         return self._linear.magnitude(response[0], weights)
@@ -48,42 +55,61 @@ class UnbiasedValues(Likelihood):
 
 @dataclass(frozen=True)
 class HiddenTrait(Likelihood):
-    """A logistic model.
+    """A logistic model. The response is what `read_trait` gives."""
 
-    The response holds each row's unbiased value, its answer's likelihood without the trait and with it, and its arm.
-    """
-
-    #: For each arm, P(answer | trait) for the trait 0 and 1 and every answer; None if the device does not say.
-    chances: Sequence[Floats | None]
+    #: As `Device.answer_chances`.
+    chances: Floats
 
     concave = False
 
     def working(self, predictors: Sequence[Floats], response: Floats) -> tuple[Sequence[Floats], Pairs]:
         prior = _LOGIT.mean(predictors[0])
-        posterior = _posterior(prior, response[1], response[2])
-        return [posterior - prior], [[prior * (1 - prior) - posterior * (1 - posterior)]]
+        chance = posterior(prior, response[1], response[2])
+        return [chance - prior], [[prior * (1 - prior) - chance * (1 - chance)]]
 
     def starts(self, equations: Rowwise) -> Iterator[Floats]:
-        return nearest_starts(equations, _LOGIT, (_posterior(0.5, *equations.response[1:3]) + 0.5) / 2)
+        return nearest_starts(equations, _LOGIT, (posterior(0.5, *equations.response[1:3]) + 0.5) / 2)
 
     def deviances(self, predictors: Sequence[Floats], response: Floats) -> Floats:
         prior = _LOGIT.mean(predictors[0])
         return -2 * np.log(prior * response[2] + (1 - prior) * response[1])
 
     def noise(self, predictors: Sequence[Floats], response: Floats) -> Pairs:
-        """A score's square, less its mean's. Without the chances the whole square counts, which is too wide."""
-        unbiased, without, having, arms = response
         prior = _LOGIT.mean(predictors[0])
-        means = np.zeros((2, len(prior)))
-        for arm, chances in enumerate(self.chances):
-            rows = np.flatnonzero(arms == arm)
-            for likelihoods in () if chances is None else chances.T:
-                means[:, rows] += likelihoods[:, None] * (_posterior(prior[rows], *likelihoods) - prior[rows])
-        scores = _posterior(prior, without, having) - prior
-        return [[scores * scores - (1 - unbiased) * means[0] ** 2 - unbiased * means[1] ** 2]]
+        return score_noise(lambda *answer: [posterior(prior, *answer) - prior], response, self.chances)
 
 
-def _posterior(prior: Floats | float, without: Floats | float, having: Floats | float) -> Floats:
+def read_trait(answers: Answers, view: View, hidden: Hidden) -> tuple[list[Floats], Floats]:
+    """By row, the unbiased value, the answer's likelihood without the trait and with it, and the device's setting.
+
+    Then the chances of every answer in each setting. Only the noise needs those.
+    """
+    device, columns = answers.device_for(view.frame), [term.series(view.frame) for term in answers.questions[0]]
+    likelihoods = device.trait_likelihoods(columns)
+    if not loses_noise(view):
+        return [hidden.values, *likelihoods], np.zeros((0, 2, 1))
+    chances, settings = device.answer_chances(columns)
+    return [hidden.values, *likelihoods, settings.astype(np.float64)], chances
+
+
+def score_noise(scores: Callable[[Floats, Floats], Sequence[Floats]], trait: Floats, chances: Floats) -> Pairs:
+    """The products of the scores, less those of their means over the device's draws.
+
+    `scores` takes an answer's two likelihoods. Without the chances the whole product counts, which is too wide.
+    """
+    unbiased, settings, own = trait[0], trait[3].astype(np.intp), scores(trait[1], trait[2])
+    means = np.zeros((2, len(own), len(unbiased)))
+    for answer in chances:
+        likelihoods = answer.take(settings, axis=1)
+        means += likelihoods[:, None] * np.array(scores(*likelihoods))
+    rows = zip(products(own), products(list(means[0])), products(list(means[1])), strict=True)
+    return [
+        [whole - (1 - unbiased) * without - unbiased * having for whole, without, having in zip(*row, strict=True)]
+        for row in rows
+    ]
+
+
+def posterior(prior: Floats | float, without: Floats | float, having: Floats | float) -> Floats:
     joint = np.asarray(prior * having)
     return joint / np.maximum(joint + (1 - prior) * without, np.finfo(float).tiny)
 
@@ -93,12 +119,13 @@ class HiddenResponse(Family):
 
     noisy = True
 
-    def __init__(self, answers: Answers, name: str) -> None:
+    def __init__(self, answers: Answers, name: str, compares_arms: bool) -> None:
+        """`compares_arms` says that the arm is a predictor. It was drawn by chance, so no fpc applies."""
         if len(answers.questions) > 1:
             raise FormulaError(
                 "The formula has several answers on its left, and the device takes one. Fit each by itself."
             )
-        self.answers, self.name = answers, name
+        self.answers, self.name, self.compares_arms = answers, name, compares_arms
         self.link_name, self.measure = (
             ("logit", "odds ratio") if name == "binomial" else ("identity", "exp(coefficient)")
         )
@@ -108,22 +135,16 @@ class HiddenResponse(Family):
         return self.answers.terms
 
     def read(self, view: View) -> Response:
-        (question,) = self.answers.questions
-        hidden, *other_levels = self.answers.hidden(view, question)
-        if other_levels:
-            raise SurveyError("A hidden category cannot be modelled. Regress one level's column from rr_transform.")
+        hidden = self.answers.one(view, "A model")
         if self.name == "gaussian":
             return Response(np.array([hidden.values, hidden.noise]), hidden.present)
-        device = self.answers.device_for(view.frame)
-        columns = [term.series(view.frame) for term in question]
-        likelihoods, arms, chances = device.trait_likelihoods(columns), np.zeros(len(view.rows)), []
-        for arm, (own, rows, answers) in enumerate(device.arms(columns)):
-            arms[rows] = arm
-            table = own.answer_table(answers)[0]  # a user's own device shows only the answers that were given
-            chances.append(table if np.allclose(table.sum(axis=1), 1) else None)
-        return Response(np.array([hidden.values, *likelihoods, arms]), hidden.present, shared=chances)
+        trait, chances = read_trait(self.answers, view, hidden)
+        return Response(np.array(trait), hidden.present, shared=0 * chances if self.compares_arms else chances)
+
+    def runaway_note(self, parameter: Parameter) -> str:
+        return f"{BEYOND_THE_RANGE} in some rows, as under separation; family='gaussian' has no such bound"
 
     def set_up(self, cases: Cases) -> Setup:
         if self.name == "gaussian":
-            return one_predictor(UnbiasedValues(), cases, LinkMean(LINKS["identity"]))
+            return one_predictor(UnbiasedValues(self.compares_arms), cases, LinkMean(LINKS["identity"]))
         return one_predictor(HiddenTrait(cases.response.shared), cases, LinkMean(_LOGIT, bounded=True))

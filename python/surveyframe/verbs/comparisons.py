@@ -3,10 +3,12 @@
 import polars as pl
 
 from surveyframe.design.survey_design import SurveyDesign, schema_of
-from surveyframe.estimands.comparisons import TTest, sides
+from surveyframe.estimands.comparisons import sides
 from surveyframe.estimands.independence import ChiSquare, Independence
+from surveyframe.estimands.randomized.t_test import t_test_of
 from surveyframe.estimands.ranks import Ranks, RankTest
 from surveyframe.formula.terms import Terms, resolve_some
+from surveyframe.inference.answers import Devices
 from surveyframe.inference.options import Options
 from surveyframe.inference.run import run
 from surveyframe.interface.public import public
@@ -52,6 +54,8 @@ def svy_ttest(
     design: SurveyDesign,
     formula: str,
     *,
+    device: Devices | None = None,
+    device_by: Terms | None = None,
     by: Terms | None = None,
     overall: bool | str = False,
     na_rm: bool = True,
@@ -62,6 +66,8 @@ def svy_ttest(
 
     Args:
         formula: `"y ~ g"`, or `"y ~ 1"` for one mean.
+        device: The randomizing device that hid `y`, if any, or a mapping from the values of `device_by` to devices.
+            The test is of the hidden value's means, and the groups may be the arms.
 
     Returns:
         A row for each domain. `estimate`, with `std_error`, `conf_low` and `conf_high`, is the second level's mean less
@@ -79,7 +85,7 @@ def svy_ttest(
         (5.0, 2.0)
     """
     options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df)
-    return run(design, TTest(sides(formula, schema_of(design))), options)
+    return run(design, t_test_of(formula, schema_of(design), device, device_by), options)
 
 
 @public

@@ -5,13 +5,14 @@ from typing import Any, Literal
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, population_of, rows_by_imputation
+from surveyframe.design.survey_design import SurveyDesign, population_of, rows_by_imputation, schema_of
 from surveyframe.devices import DeviceI
+from surveyframe.estimands.randomized.anchor import AnchoredMeans
 from surveyframe.estimands.randomized.means import HiddenMeans, HiddenTotals, Method, MethodsCompared, population_size
 from surveyframe.estimands.randomized.trait_limits import trait_limits
 from surveyframe.estimands.randomized.transform import with_unbiased_values
 from surveyframe.estimands.randomized.variances import HiddenVariances
-from surveyframe.formula.terms import Terms
+from surveyframe.formula.terms import Terms, resolve_one
 from surveyframe.inference.answers import Answers, Devices
 from surveyframe.inference.options import Interval, Options
 from surveyframe.inference.run import run
@@ -25,6 +26,7 @@ def rr_mean(
     *,
     device: Devices,
     device_by: Terms | None = None,
+    anchor: Terms | None = None,
     method: Method = "unbiased",
     denominator: Literal["weights", "population"] = "weights",
     by: Terms | None = None,
@@ -41,6 +43,9 @@ def rr_mean(
 
     Args:
         formula: The answers.
+        anchor: The answer to a question whose true share is 0, asked with the same `Crosswise` device. It corrects
+            for random answers (Atsusaka and Stevenson 2023; R: `cWise::bc.est`), and adds the share `attentive`. The
+            default interval is then the t interval, clipped.
         method: "unbiased", or "bayes": the estimator of Chaudhuri and Shaw (2017) for Device I, which is too large by
             the result's `bias_factor`.
         denominator: "weights" divides by their sum, as `svy_mean` does; "population" by N, as in the paper.
@@ -53,7 +58,7 @@ def rr_mean(
         {estimates}
 
     See Also:
-        `rr_total`, `rr_glm`, `rr_sample_size`
+        `rr_total`, `rr_glm`, `rr_compliance`, `rr_sample_size`
 
     Examples:
         >>> import polars as pl
@@ -64,6 +69,10 @@ def rr_mean(
     """
     options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)
     answers = Answers.of(design, formula, device, device_by)
+    if anchor is not None:
+        plain = method == "unbiased" and denominator == "weights"
+        term = resolve_one(anchor, schema_of(design), "anchor")
+        return run(design, AnchoredMeans(answers, term, interval, plain=plain), options)
     size = population_size(population_of(design), denominator, options)
     return run(design, HiddenMeans(answers, method, interval, size), options)
 

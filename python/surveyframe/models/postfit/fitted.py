@@ -22,6 +22,7 @@ from surveyframe.models.blocks import Single
 from surveyframe.models.coefficients import Solved, as_estimates, pool_coefficients, solve_views
 from surveyframe.models.covariance import CANCELLED, EXACT_FIT
 from surveyframe.models.family import Mean, Specification
+from surveyframe.models.hidden_predictor import with_stand_in
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.numerics.matrix import Matrix
 
@@ -187,7 +188,7 @@ def right_side(spec: Terms) -> syntax.Node:
     if isinstance(spec, str):
         left, right = syntax.parse_formula(spec) if "~" in spec else (None, syntax.Name(spec, spec))
         if left is None and expand(right).terms:
-            return right
+            return with_stand_in(right)
     raise FormulaError(f"Name the model's terms in a one-sided formula, as in '~group', not {spec!r}.")
 
 
