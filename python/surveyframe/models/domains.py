@@ -127,7 +127,7 @@ def _stacks(reading: Reading, domains: Ints) -> Iterator[Block]:
         places = np.arange(sizes[own].max())
         rows.append(order[ends[own, None] + np.minimum(places, sizes[own, None] - 1)].ravel())
         real.append((places < sizes[own, None]).ravel())
-    if own_kind := getattr(reading.model.family, "stack", None):  # for equations that are not `Rowwise`
+    if own_kind := reading.model.family.stack:
         yield from filter(None, (own_kind.fitted(reading, *pile) for pile in zip(stacked, rows, real, strict=True)))
         return
     cases = reading.cases(np.concatenate(rows))

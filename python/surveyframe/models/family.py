@@ -124,6 +124,8 @@ class Family(ABC):
     noisy = False
     #: The methods of a fit that make no sense for it, such as "margins" or "lrt", each with what to tell the user.
     refusals: ClassVar[Mapping[str, str]] = {}
+    #: The kind of block whose `fitted` takes many small domains at once, for equations that are not `Rowwise`.
+    stack: ClassVar[Any] = None
 
     @property
     @abstractmethod
