@@ -33,6 +33,8 @@ class Batching(ABC):
     counts_first = False
     #: All the rows of one of `units` have the same sampling fraction.
     fractions_by_unit = True
+    #: How many replicates come with the rows.
+    replicates = 0
 
     @abstractmethod
     def build(self, frame: pl.DataFrame, carried: int, sizes: Floats | None, learnt: Floats | None) -> Sample:
@@ -84,11 +86,12 @@ class OfReplicates(Batching):
 
     recipe: "Supplied"
     fractions_by_unit: bool
+    replicates: int
 
     @classmethod
     def of(cls, recipe: "Supplied") -> Batching | None:
         by_position = isinstance(recipe.replicates, np.ndarray)
-        return None if by_position else cls(recipe, not isinstance(recipe.sampling_fraction, Term))
+        return None if by_position else cls(recipe, not isinstance(recipe.sampling_fraction, Term), len(recipe.rscales))
 
     def build(self, frame: pl.DataFrame, carried: int, sizes: Floats | None, learnt: Floats | None) -> Sample:
         recipe = self.recipe

@@ -52,6 +52,8 @@ class Descriptive(Estimand):
 
     #: Whether `report` needs the covariances within each domain.
     within = False
+    #: It asks `view.whole` for quantiles, which take so many passes that columns which fit are read into memory.
+    sorts = False
 
     @abstractmethod
     def quantities(self, view: View, options: Options) -> Iterable[Quantity]:
@@ -67,6 +69,8 @@ class Descriptive(Estimand):
 
     def estimate_scan(self, scan: Scan, by: Sequence[Term], options: Options) -> list[Estimates]:
         """It is checked that each row's columns depend only on that row and on `view.whole`."""
+        if self.sorts and scan.fits(roomy=True):
+            raise NotByRow
         work = Work(self.terms, by, options.overall_label, partial(self.quantities, options=options))
         conclude = partial(estimate_readings, options=options, within=self.within)
         return estimate_sums(scan, work, options, conclude, within=self.within)

@@ -22,7 +22,7 @@ def run(design: SurveyDesign, estimand: Estimand, options: Options) -> pl.DataFr
 def estimates(design: SurveyDesign, estimand: Estimand, options: Options) -> Estimates:
     """The estimates, pooled if the design has imputations."""
     by = resolve(options.by, schema_of(design), "by")
-    if estimand.streams(options) and (scan := Scan.of(states_of(design), columns_of([*estimand.terms, *by]))):
+    if estimand.streams(options) and (scan := Scan.of(states_of(design), [*estimand.terms, *by])):
         with suppress(NotByRow):
             return pooled(estimand, estimand.estimate_scan(scan, by, options))
     return pooled(estimand, estimand.estimate_each(_views(design, estimand.terms, by, options), options))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -74,9 +75,19 @@ class Single(Block):
     """One domain, fitted with every care."""
 
     def __init__(self, family: Family, cases: Cases, domain: int, rows: Ints | None) -> None:
+        setup = family.set_up(cases)
+        self._hold(fit(setup.equations), setup, cases, domain, rows)
+
+    @classmethod
+    def at(cls, fitted: Fit, setup: Setup, cases: Cases, domain: int, rows: Ints | None) -> Self:
+        """With a fit that was found in another way."""
+        block = cls.__new__(cls)
+        block._hold(fitted, setup, cases, domain, rows)
+        return block
+
+    def _hold(self, fitted: Fit, setup: Setup, cases: Cases, domain: int, rows: Ints | None) -> None:
         self.domains, self.rows, self.encoder = np.array([domain]), rows, cases.encoder
-        self.setup = family.set_up(cases)
-        self.fit = fit(self.setup.equations)
+        self.setup, self.fit = setup, fitted
         self.points, self.breads, self.converged = self.fit.point[None], self.fit.bread[None], self.fit.converged
         self.infinite = self.moved_by(self.fit, self.fit.runaways)
         self.unstable = np.zeros_like(self.infinite)[None]

@@ -21,7 +21,7 @@ from surveyframe.inference.results import Estimates, Keys
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View
 from surveyframe.models.blocks import Block
-from surveyframe.models.covariance import Uncertainty, uncertainties
+from surveyframe.models.covariance import OfScores, Uncertainty, uncertainties
 from surveyframe.models.domains import Reading, fit_blocks
 from surveyframe.models.family import Family, Specification
 from surveyframe.numerics.arrays import Floats, Ints
@@ -65,12 +65,17 @@ class Solved:
 def solve_views(model: Specification, views: Sequence[View], options: Options) -> tuple[list[Solved], Floats | None]:
     """The fits, and with `options.vcov` the covariance of all their reported parameters."""
     readings = [Reading.of(model, view, options) for view in views]
-    fitted = [(reading, fit_blocks(reading)) for reading in readings]
+    return with_uncertainty([(reading, fit_blocks(reading)) for reading in readings], options)
+
+
+def with_uncertainty(
+    fitted: Sequence[tuple[Reading, Sequence[Block]]], options: Options, of_scores: OfScores | None = None
+) -> tuple[list[Solved], Floats | None]:
     pairs = [(reading, block) for reading, blocks in fitted for block in blocks]
     size = sum(len(block.domains) * len(block.setup.parameters) for _, block in pairs)
     if options.vcov and size > MAX_COVARIANCES:
         raise LimitError(f"vcov=True is limited to {MAX_COVARIANCES:,} coefficients, not {size:,}. Use fewer domains.")
-    found, joint = uncertainties(fitted, joint=options.vcov)
+    found, joint = uncertainties(fitted, joint=options.vcov, of_scores=of_scores)
     solved = []
     for (reading, block), uncertainty in zip(pairs, found, strict=True):
         df = np.maximum(reading.support.df[block.domains] + 1 - block.points.shape[1], 0)

@@ -1,7 +1,8 @@
 """The design's covariance of fitted parameters: a sandwich on the totals of the scores, or the spread of refits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +13,11 @@ from surveyframe.models.slots import Slots, gathered, refit_slots, score_slots
 from surveyframe.numerics.arithmetic import zero_for_nan
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.statistics.totals import Total
+from surveyframe.variance.base import Estimated
 from surveyframe.variance.statistic import Statistic
+
+#: Where the rows are not at hand: from some readings, and whether jointly, to the estimates of their `score_slots`.
+OfScores: TypeAlias = Callable[[Sequence[Reading], bool], Estimated]
 
 # A variance is rounding error if it is this small beside the terms that were added up to give it ...
 CANCELLED = 1e-13
@@ -32,22 +37,26 @@ class Uncertainty:
 
 
 def uncertainties(
-    fitted: Sequence[tuple[Reading, Sequence[Block]]], *, joint: bool
+    fitted: Sequence[tuple[Reading, Sequence[Block]]], *, joint: bool, of_scores: OfScores | None = None
 ) -> tuple[list[Uncertainty], Floats | None]:
     """Each block's, and if `joint` the covariance of all reported parameters, block by block and domain by domain."""
     if not joint and len(fitted) > 1:
-        return [each for own in fitted for each in uncertainties([own], joint=False)[0]], None
+        return [each for own in fitted for each in uncertainties([own], joint=False, of_scores=of_scores)[0]], None
     if not any(block.converged and block.points.size for _, blocks in fitted for block in blocks):
         unknown = [_unknown(block) for _, blocks in fitted for block in blocks]
         size = sum(each.variances.size for each in unknown)
         return unknown, np.full((size, size), np.nan) if joint else None
     variance, groups = fitted[0][0].view.sample.variance, fitted[0][0].groups
-    if not joint and groups.size > 1 and not variance.has_replicates and (found := _from_influence(*fitted[0])):
+    at_hand = of_scores is None and not variance.has_replicates
+    if at_hand and not joint and groups.size > 1 and (found := _from_influence(*fitted[0])):
         return found, None
     statistics: list[Statistic] = []
     slots = [(refit_slots if variance.has_replicates else score_slots)(*own, statistics) for own in fitted]
     whole = joint or groups.size == 1
-    raw = variance.estimate(statistics, covariance=whole, within=None if whole else groups)
+    if of_scores is None:
+        raw = variance.estimate(statistics, covariance=whole, within=None if whole else groups)
+    else:
+        raw = of_scores([reading for reading, _ in fitted], joint)
     results = []
     for (reading, blocks), (places, loadings) in zip(fitted, slots, strict=True):
         for block, own in zip(blocks, loadings, strict=True):

@@ -219,11 +219,13 @@ class Rowwise(Equations):
 
     def runaways(self, point: Floats) -> Floats:
         """The directions that rest only on predictors that have run off. An outlier alone leaves none."""
+        gram = self.informative_gram(point)
+        return np.zeros((0, self.size)) if gram is None else dependencies(gram, independent_columns(gram, 1e-11))
+
+    def informative_gram(self, point: Floats) -> Floats | None:
+        """The `usual_information` of the predictors that have not run off; None if none has."""
         pairs = self.likelihood.informative(self.at(point), self.response)
-        if pairs is None:
-            return np.zeros((0, self.size))
-        gram = self.gram(pairs, np.abs(self.weights))
-        return dependencies(gram, independent_columns(gram, 1e-11))
+        return None if pairs is None else self.gram(pairs, np.abs(self.weights))
 
 
 def _positive_definite(information: Floats) -> bool:

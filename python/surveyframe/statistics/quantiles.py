@@ -37,6 +37,8 @@ class Distribution:
         self.order = sort_within(codes, groups.size, values)
         self.unsorted = values
         self.counts = groups.total(present).astype(np.intp)
+        #: How many rows those stand for.
+        self.sizes = self.counts
         self.ends = np.cumsum(self.counts)
         self.starts = self.ends - self.counts
         self.totals = groups.weighted_total(present)
@@ -133,9 +135,9 @@ class Distribution:
         own, last = _INTERPOLATING.get(rule, (1 / 2, 0))
         marks = np.cumsum(even) - own * even
         if rule == "shahvaish":  # Shah and Vaish (2006)
-            targets = self.bases + (shares * (self.counts + 1) - 1 / 2) / np.maximum(self.counts, 1)
+            targets = self.bases + (shares * (self.sizes + 1) - 1 / 2) / np.maximum(self.sizes, 1)
             return self._value(self._last_at_or_below(marks, targets))
-        targets = self.bases + shares * (1 + last * even[self.ends - 1])
+        targets = self.bases + shares * (1 + last * even[self._inside(self.ends - 1)]) if last else self.bases + shares
         below = self._last_at_or_below(marks, targets)
         left, right = marks[self._inside(below)], marks[self._inside(below + 1)]
         past = targets - left

@@ -1,5 +1,8 @@
 """Figures of the whole sample, for a statistic whose rows' values depend on them."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -36,8 +39,9 @@ class Whole:
         deviations = self.centred(groups, values, present)
         return divide(self.total(groups, np.square(deviations, out=deviations)), self.total(groups, present))
 
-    def distribution(self, groups: Groups, values: Floats, present: Bools | None) -> Distribution:
-        return Distribution(groups, values, present)
+    def quantiles(self, groups: Groups, values: Floats, present: Bools | None, rule: str) -> Callable[[Floats], Floats]:
+        """As `Distribution.quantiles`, from shares (share, group or 1)."""
+        return partial(Distribution(groups, values, present).quantiles, rule=rule)
 
 
 AT_HAND = Whole()

@@ -13,6 +13,7 @@ from surveyframe.interface.public import public
 from surveyframe.models.choices import FamilyName, LinkName, glm_model, hidden_model, instrumented_model
 from surveyframe.models.coefficients import Coefficients
 from surveyframe.models.fit import GlmFit
+from surveyframe.models.streamed import StreamedCoefficients
 
 
 @public
@@ -61,7 +62,7 @@ def svy_glm(
         [('Intercept', 2.0), ('g[T.b]', 5.0)]
     """
     options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)
-    return run(design, Coefficients(glm_model(design, formula, family, link), exponentiate), options)
+    return run(design, StreamedCoefficients(glm_model(design, formula, family, link), exponentiate), options)
 
 
 @public

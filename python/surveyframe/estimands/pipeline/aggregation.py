@@ -44,6 +44,7 @@ class Aggregation(Descriptive):
         self.outputs = [output for each in _listed(aggregates, named) for output in each.bind(schema, by)]
         self.leaves = {leaf.key: leaf for _, tree in self.outputs for leaf in leaves(tree)}
         self.terms = [term for leaf in self.leaves.values() for term in leaf.estimand.terms]
+        self.sorts = any(leaf.estimand.sorts for leaf in self.leaves.values())
         self.within = any(len(_random_leaves(tree)) > 1 for _, tree in self.outputs)
         columns = pl.Series([name + suffix for name, tree in self.outputs for suffix in self._suffixes(tree)])
         if columns.is_duplicated().any():

@@ -4,7 +4,9 @@ An estimand asks for them in the same order in every batch. A pass sums what is 
 pass's sums. So a figure may depend on another, and be used in the report.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +22,37 @@ from surveyframe.variance.rows import Groups
 _ROUNDING = 1e-11
 
 
+class Sorted(NamedTuple):
+    """Values whose quantiles are wanted."""
+
+    groups: Groups
+    values: Floats
+    present: Bools | None
+    #: Of all the rows, by group.
+    counts: Floats
+
+
+class Asked(NamedTuple):
+    #: That of the distribution.
+    number: int
+    shares: Floats
+    rule: str
+
+    @property
+    def key(self) -> Hashable:
+        return self.number, self.shares.shape, self.shares.tobytes(), self.rule
+
+
 class Earlier(Whole):
-    def __init__(self, batch: Batch, tables: Mapping[Hashable, Table] | None) -> None:
+    def __init__(
+        self, batch: Batch, tables: Mapping[Hashable, Table] | None, quantiles: Mapping[Hashable, Floats]
+    ) -> None:
         """Without `tables` this is the first pass, whose answers are only the batch's own."""
-        self.batch, self.tables = batch, tables
+        self.batch, self.tables, self.known = batch, tables, quantiles
         self.tallies: dict[Hashable, Tally] = {}
+        self.distributions: list[Sorted] = []
+        #: The quantiles that were not known, and were given as NaN.
+        self.unanswered: list[Asked] = []
 
     def has_all(self, groups: Groups, present: Bools | None) -> bool:
         self.count(groups, present)
@@ -60,3 +88,25 @@ class Earlier(Whole):
         sums = self._summed(cells, groups, [cells.total(each, weighted=True) for each in columns])
         square, mean = divide(sums[:2], sums[2])
         return square - mean * mean
+
+    def quantiles(self, groups: Groups, values: Floats, present: Bools | None, rule: str) -> Callable[[Floats], Floats]:
+        ends, known = (
+            np.zeros(len(values), dtype=np.intp),
+            values if present is None else np.where(present, values, np.nan),
+        )
+        if len(values) and (present is None or present.any()):
+            ends[[np.nanargmin(known), np.nanargmax(known)]] = 1, 2
+        self.count(groups.rows.together.within(ends, 3), None)  # so that the least and the greatest value are carried
+        self.distributions.append(Sorted(groups, values, present, counts := self.count(groups, present)))
+        return partial(_looked_up, self.known, self.unanswered, len(self.distributions) - 1, rule, counts)
+
+
+def _looked_up(
+    known: Mapping[Hashable, Floats], unanswered: list[Asked], number: int, rule: str, counts: Floats, shares: Floats
+) -> Floats:
+    asked = Asked(number, shares, rule)
+    if asked.key in known:
+        return known[asked.key].copy()
+    if counts.any():
+        unanswered.append(asked)
+    return np.full((len(shares), len(counts)), np.nan)

@@ -19,6 +19,7 @@ from surveyframe.design.operations import Operation
 from surveyframe.design.sample import Sample
 from surveyframe.design.weighting.plans import Weighting
 from surveyframe.errors import SurveyError
+from surveyframe.formula.terms import Term, columns_of
 from surveyframe.inference.folds.fingerprint import Fingerprint
 from surveyframe.numerics.arrays import Floats
 from surveyframe.sources.engines.base import Fold, Source
@@ -28,6 +29,7 @@ S = TypeVar("S")
 
 #: Up to so many values, reading the columns into memory is quicker than several passes, and takes little more room.
 FITS = 1 << 23
+_ROOMY = 3
 
 
 class NotByRow(SurveyError):
@@ -101,11 +103,11 @@ class Scan:
     seen: list[Fingerprint] = field(default_factory=list)
 
     @classmethod
-    def of(cls, states: Sequence[Sample | Deferred], columns: Sequence[str]) -> "Scan | None":
+    def of(cls, states: Sequence[Sample | Deferred], terms: Sequence[Term]) -> "Scan | None":
         """None if the design is in memory, or some part of it needs all the rows at once."""
-        queries = [state.query(columns) for state in states if isinstance(state, Deferred)]
+        queries = [state.query(columns_of(terms)) for state in states if isinstance(state, Deferred)]
         batching = queries[0].recipe.in_batches() if queries else None
-        if batching is None or not all(query.in_batches for query in queries):
+        if batching is None or not all(each.by_row for each in terms) or not all(each.in_batches for each in queries):
             return None
         source, needed = queries[0].source, {name for query in queries for name in query.columns}
         front = source.empty[[name for name in source.empty.columns if name in needed]]
@@ -114,15 +116,15 @@ class Scan:
     def knowing(self, **learnt: Any) -> "Scan":
         return replace(self, reader=replace(self.reader, **learnt))
 
-    @property
-    def fits(self) -> bool:
-        most = FITS // max(self.reader.front.width, 4)
+    def fits(self, *, roomy: bool = False) -> bool:
+        """`roomy` is for what would take many passes."""
+        most = FITS * (_ROOMY if roomy else 1) // max(self.reader.front.width, 4)
         return self.source.count(most + 1) <= most
 
     @property
     def is_small(self) -> bool:
         """Whether to read it into memory rather than make several passes."""
-        return not self.source.remote and self.fits
+        return not self.source.remote and self.fits()
 
     @property
     def is_weighted(self) -> bool:

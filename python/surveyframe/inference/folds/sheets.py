@@ -1,7 +1,7 @@
 """What is summed of an estimand's quantities in each batch, and how the carried rows then stand for all."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,15 +17,21 @@ from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.variance.rows import Groups
 
 Read: TypeAlias = Callable[[View], Iterable[Quantity]]
+#: A view's imputation, and its number among that one's views.
+Place: TypeAlias = tuple[int, int]
 Tables: TypeAlias = Mapping[Hashable, Table]
 
 
 class Entry(NamedTuple):
-    imputation: int
+    place: Place
     view: View
     quantity: Quantity
     #: The imputation's first view, whose domains lie within those of the others.
     finest: View
+
+    @property
+    def imputation(self) -> int:
+        return self.place[0]
 
 
 @dataclass(frozen=True)
@@ -38,16 +44,21 @@ class Work:
     read: Read
     #: Those of the pass before.
     tables: Tables | None = None
+    #: Those that have been found so far.
+    quantiles: dict[Hashable, Floats] = field(default_factory=dict)
+
+    def quantities(self, place: Place, view: View) -> Iterable[Quantity]:
+        return self.read(view)
 
     def views(self, batch: Batch) -> list[list[View]]:
         return list(views_of_each(batch.samples, self.terms, self.by, self.overall_label))
 
     def entries(self, batch: Batch) -> tuple[list[Entry], Earlier]:
-        entries, earlier = [], Earlier(batch, self.tables)
+        entries, earlier = [], Earlier(batch, self.tables, self.quantiles)
         for imputation, views in enumerate(self.views(batch)):
-            for view in views:
-                view.whole = earlier
-                entries += [Entry(imputation, view, quantity, views[0]) for quantity in self.read(view)]
+            for number, view in enumerate(views):
+                view.whole, place = earlier, (imputation, number)
+                entries += [Entry(place, view, quantity, views[0]) for quantity in self.quantities(place, view)]
         return entries, earlier
 
     def sheet(self, batch: Batch) -> Sheet:

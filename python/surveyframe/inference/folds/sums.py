@@ -1,6 +1,6 @@
 """From a lazy design to the estimates of some quantities."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeAlias
@@ -8,9 +8,11 @@ from typing import TypeAlias
 import numpy as np
 
 from surveyframe.inference.estimation import Reading, requests
+from surveyframe.inference.folds.earlier import Earlier
 from surveyframe.inference.folds.rereading import Rereading
 from surveyframe.inference.folds.scan import NotByRow, Scan
-from surveyframe.inference.folds.sheets import Entry, Read, Work, probes, stand_for_all
+from surveyframe.inference.folds.search import Search
+from surveyframe.inference.folds.sheets import Entry, Place, Work, probes, stand_for_all
 from surveyframe.inference.folds.tallies import Summed, check_testimony, tallied
 from surveyframe.inference.folds.weighting import with_weights
 from surveyframe.inference.options import Options
@@ -29,11 +31,20 @@ def estimate_sums(scan: Scan, work: Work, options: Options, conclude: Conclude, 
     if (scan.reader.batching.rereads or scan.is_weighted) and scan.is_small:
         raise NotByRow
     sums = Sums.of(with_weights(scan), work, na_rm=options.na_rm)
-    entries = sums.entries()
-    sums.rereading.answer(entries, requests(readings_of(entries), options, within=within))
-    found = conclude(readings_of(entries))
+
+    def concluded(*, repeated: bool) -> tuple[list[Estimates], list[Entry]]:
+        """A quantile's limits are asked for only once its share has a variance, and then it is done again."""
+        while True:
+            entries, earlier = sums.entries(repeated=repeated)
+            sums.rereading.answer(entries, requests(readings_of(entries), options, within=within))
+            found = conclude(readings_of(entries))
+            if not earlier.unanswered:
+                return found, entries
+            sums.search.answer(earlier.distributions, earlier.unanswered)
+
+    found, entries = concluded(repeated=False)
     if not all(_is_plain(entry.quantity) for entry in entries):
-        _check_same(found, conclude(readings_of(sums.entries(repeated=True))))
+        _check_same(found, concluded(repeated=True)[0])
     return found
 
 
@@ -45,6 +56,7 @@ class Sums:
     work: Work
     summed: Summed
     rereading: Rereading
+    search: Search
     single_psus: Callable[[], list[Bools]]
 
     @classmethod
@@ -52,22 +64,26 @@ class Sums:
         scan, summed = tallied(scan, work.sheet, again=scan.reader.batching.rereads)
         for (_, name), count in () if na_rm else summed.missing.items():
             refuse_missing({name: count})
-        if summed.provisional:
-            scan, summed = tallied(scan, replace(work, tables=summed.tables).sheet)
         work = replace(work, tables=summed.tables)
-        return cls(scan, work, summed, Rereading(scan, work), cache(partial(_single_psus, scan, work)))
+        search = Search(scan, work)
+        if summed.provisional:
+            _, earlier = work.entries(scan.reader.batch())
+            search.answer(earlier.distributions, earlier.unanswered)
+            scan, summed = tallied(scan, work.sheet)
+            work = replace(work, tables=summed.tables)
+        return cls(scan, work, summed, Rereading(scan, work), search, cache(partial(_single_psus, scan, work)))
 
-    def entries(self, *, repeated: bool = False) -> list[Entry]:
+    def entries(self, *, repeated: bool = False) -> tuple[list[Entry], Earlier]:
         """`repeated` carries some rows twice, which must change nothing."""
         reader = self.scan.reader
         batch = reader.batch([reader.front[::2]] * 2 * repeated)
-        entries, _ = self.work.entries(batch)
+        entries, earlier = self.work.entries(batch)
         check_testimony(probes(entries), self.summed.testimony)
         stand_for_all(entries, self.summed.tables)
         for number, entry in enumerate(entries):
             entry.quantity.single_psu = partial(_nth, self.single_psus, number)
         self.rereading.install(batch, entries)
-        return entries
+        return entries, earlier
 
 
 def readings_of(entries: Sequence[Entry]) -> list[Reading]:
@@ -83,15 +99,20 @@ def _nth(found: Callable[[], list[Bools]], number: int) -> Bools:
 
 def _single_psus(scan: Scan, work: Work) -> list[Bools]:
     """Supplied replicates tell that only by a mean of arbitrary numbers, which takes a pass of its own."""
-    probing = replace(work, read=partial(_arbitrary_means, work.read))
+    probing = _Probing(work.terms, work.by, work.overall_label, work.read, work.tables, work.quantiles, inner=work)
     scan, summed = tallied(scan, lambda batch: replace(probing.sheet(batch), probes=[]))
     entries, _ = probing.entries(scan.reader.batch())
     stand_for_all(entries, summed.tables)
     return [never_varies(entry.view.sample.variance, entry.quantity.statistic) for entry in entries]
 
 
-def _arbitrary_means(read: Read, view: View) -> list[Quantity]:
-    return [Quantity({}, arbitrary_mean(each.base or view.domains, each.present), each.present) for each in read(view)]
+@dataclass(frozen=True, kw_only=True)
+class _Probing(Work):
+    inner: Work
+
+    def quantities(self, place: Place, view: View) -> Iterator[Quantity]:
+        for each in self.inner.quantities(place, view):
+            yield Quantity({}, arbitrary_mean(each.base or view.domains, each.present), each.present)
 
 
 def _is_plain(quantity: Quantity) -> bool:
