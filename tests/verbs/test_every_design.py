@@ -68,8 +68,8 @@ VERBS = {
     "linear rr_glm on a trait": lambda d, **by: sf.rr_glm(d, "income ~ age + hidden(said)", device=WARNER, **by),
     "rr_compliance": lambda d, **by: sf.rr_compliance(d, "~said", device=ARMS, device_by="~treat", **by),
     "list_mean": lambda d, **by: sf.list_mean(d, "~listed", treat="~treat", **by),
-    "list_test": lambda d, **by: sf.list_test(d, "~listed", treat="~treat", items=2, **by),
-    "list_glm": lambda d, **by: sf.list_glm(d, "listed ~ 1", treat="~treat", items=2, **by),
+    "list_test": lambda d, **by: sf.list_test(d, "~listed", treat="~treat", items=1, **by),
+    "list_glm": lambda d, **by: sf.list_glm(d, "listed ~ 1", treat="~treat", items=1, **by),
     "linear list_glm": lambda d, **by: sf.list_glm(d, "listed ~ age", treat="~treat", method="linear", **by),
     "np_total": kernel(sf.np_total),
     "np_mean": kernel(sf.np_mean),
@@ -83,7 +83,7 @@ def answered(data):
         said=WARNER.scramble(data["employed"], seed=2),
         anchor=WARNER.scramble([0] * data.height, seed=3),
         treat=row % 2,
-        listed=row // 2 % 2 + row // 4 % 2 + row % 2 * pl.col("employed"),
+        listed=row // 2 % 2 + row % 2 * (pl.col("age") < 45),
     )
 
 
