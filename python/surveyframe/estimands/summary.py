@@ -53,7 +53,7 @@ class _Groups(Term):
 
     @classmethod
     def of(cls, view: View) -> "_Groups":
-        known = np.all([values.is_not_null() for values in view.labels], axis=0)
+        known = np.all([values.alias("").is_not_null() for values in view.labels], axis=0)
         count = int(np.count_nonzero(known))
         codes = view.domains.at_rows(np.where(known, np.cumsum(known) - 1, count))
         return cls("by", (), True, Coded(codes, pl.Series(np.arange(count)).extend_constant(None, 1 - known.all())))
@@ -216,14 +216,14 @@ def _whole(counts: Floats) -> pl.Series:
 
 def _with_nulls(domains: Domains) -> Domains:
     ends = np.array([[len(levels)] for levels in domains.levels])
-    levels = [levels.extend_constant(None, 1) for levels in domains.levels]
+    levels = [pl.concat([levels, levels.clear(1)]) for levels in domains.levels]
     return Domains(levels, np.where(domains.codes == OVERALL, ends, domains.codes))
 
 
 def _standardized_differences(found: Estimates, rows: Sequence[Bools]) -> Floats:
     """Between the groups that have a value of every `by` term."""
     domains, differences = found.keys.domains, np.full(len(found), np.nan)
-    known = np.all([values.is_not_null() for values in _with_nulls(domains).columns()], axis=0)
+    known = np.all([values.alias("").is_not_null() for values in _with_nulls(domains).columns()], axis=0)
     for own in rows:
         used = own & known[found.keys.domain] & (found.n > 0)
         if (count := len(np.unique(found.keys.domain[used]))) < 2:

@@ -22,6 +22,12 @@ _AS_IS = re.compile(r"I\(((?:[^()]|\([^()]*\))*)\)")
 _WORD = re.compile(rf"'[^']*'|\"[^\"]*\"|(?:{_NAME})\(?")
 
 
+def unwrapped(term: str) -> str:
+    """The variable inside `factor` and its kin."""
+    found = _RECODED.fullmatch(term)
+    return unwrapped(found[1]) if found else term.strip("`")
+
+
 @dataclass
 class Labels:
     names: dict[str, str] = field(default_factory=dict)
@@ -77,9 +83,7 @@ class Labels:
     def value(self, term: str, text: str | None) -> str:
         if text is None:
             return MISSING
-        while term not in self.values and (found := _RECODED.fullmatch(term)):
-            term = found[1]
-        return self.values.get(term.strip("`"), {}).get(text, text)
+        return (self.values.get(term) or self.values.get(unwrapped(term), {})).get(text, text)
 
     def column(self, values: pl.Series) -> list[str]:
         return [self.value(values.name, text) for text in level_names(values)]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from surveyframe.errors import LimitError
 
@@ -67,6 +67,10 @@ class Cell(NamedTuple):
         return self.text + " ".join(figure.before + figure.digits + figure.after for figure in self.figures)
 
 
+#: By the keys of their line and their column.
+Cells: TypeAlias = dict[tuple[Hashable, Hashable], Cell]
+
+
 class Entry(NamedTuple):
     """A line or a column. Its parent is the heading that it stands beneath."""
 
@@ -110,10 +114,10 @@ def grid(
     corner: str,
     down: Iterable[Entry],
     across: Iterable[Entry],
-    cells: Mapping[tuple[Hashable, Hashable], Cell],
+    cells: Cells,
     notes: Sequence[str],
 ) -> Layout:
-    """The cells, by the keys of their line and column. Entries may repeat; a parent gets a line above its children."""
+    """Entries may repeat; a parent gets a line above its children."""
     columns, lines = list({entry.key: entry for entry in across}.values()), []
     children: dict[Hashable, dict[Hashable, Entry]] = {}
     for entry in (own for last in down for own in last.lineage):

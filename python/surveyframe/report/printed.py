@@ -14,6 +14,7 @@ from great_tables._text import BaseText
 from surveyframe.report.layout import Cell, Layout, Line
 
 _BOLD, _ITALIC = ("variable", "total"), ("base",)
+_UNBROKEN = 35
 _MACROS = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"},
@@ -58,8 +59,9 @@ def _as_html(cell: Cell, line: Line, place: int) -> str:
     text = html.escape(cell.printed)
     if text and (line.role in _ITALIC or (line.role in _BOLD and place == 0)):
         text = f"<em>{text}</em>" if line.role in _ITALIC else f"<strong>{text}</strong>"
-    if place == 0 and line.indent:
-        return f'<span style="display:block;padding-left:{line.indent}em">{text}</span>'
+    if place == 0 and (line.indent or line.role != "plain"):
+        wrap = "nowrap" if len(cell.text) <= _UNBROKEN else "normal"
+        return f'<span style="display:block;white-space:{wrap};padding-left:{line.indent}em">{text}</span>'
     text += f"<sup>&nbsp;{html.escape(cell.mark)}</sup>" if cell.mark else ""
     return f'<span style="white-space:nowrap">{text}</span>' if len(cell.figures) > 1 else text
 

@@ -25,6 +25,7 @@ _WIDEST_TEXT = 55
 _WIDEST_HEADING = 16
 _LINE_HEIGHT = 15
 _ROLES: dict[str, dict[str, Any]] = {"variable": {"bold": True}, "total": {"bold": True}, "base": {"italic": True}}
+_RULE = {"left": 1, "left_color": "#BFBFBF"}
 _HEADER = {"bold": True, "text_wrap": True, "align": "center", "valign": "bottom", "bg_color": "#F2F2F2"}
 
 
@@ -106,6 +107,8 @@ class _Sheet:
             self._widen(place, place, column.label)
         for label, first, last in layout.spans():
             self._widen(first, last, label)
+        #: The sheet's columns that have a rule on their left.
+        self.ruled = {self.starts[place] for _, first, last in layout.spans() for place in (first, last + 1)} - {0}
 
     def _width(self, first: int, last: int) -> float:
         return sum(self.widths[self.starts[first] : self.starts[last + 1]])
@@ -162,7 +165,9 @@ class _Sheet:
             for column in range(start, self.starts[place + 1]):
                 self._text(row, column, "", **looks)
             if is_text:
-                self._text(row, start, cell.printed, **looks, indent=line.indent * (place == 0), text_wrap=True)
+                self._text(
+                    row, start, cell.printed, **looks, align="left", indent=line.indent * (place == 0), text_wrap=True
+                )
             elif cell.text:
                 self._text(row, start, cell.text, **looks, align="right")
             for column, figure in enumerate(cell.figures, start=start):
@@ -176,14 +181,19 @@ class _Sheet:
 
     def _figure(self, row: int, column: int, figure: Figure, **looks: Any) -> None:
         if figure.known:
-            self.sheet.write_number(row, column, figure.value, self.formats(**looks, num_format=number_format(figure)))
+            self.sheet.write_number(
+                row, column, figure.value, self._format(column, **looks, num_format=number_format(figure))
+            )
         else:
             self._text(row, column, figure.before + figure.digits + figure.after, **looks)
+
+    def _format(self, column: int | None, **looks: Any) -> Any:
+        return self.formats(**looks, **(_RULE if column in self.ruled else {}))
 
     def _merged(self, row: int, first: int, last: int, text: str, **looks: Any) -> None:
         start, end = self.starts[first], self.starts[last + 1] - 1
         if end > start:
-            self.sheet.merge_range(row, start, row, end, "", self.formats(**looks))
+            self.sheet.merge_range(row, start, row, end, "", self._format(None, **looks))
         self._text(row, start, text, **looks)
 
     def _text(self, row: int, column: int, text: str, **looks: Any) -> None:
@@ -191,11 +201,11 @@ class _Sheet:
         if len(text) > _MOST_CHARACTERS:
             raise LimitError(f"A cell holds {_MOST_CHARACTERS:,} characters. Shorten {text[:30]!r}... with labels=.")
         if not text:
-            self.sheet.write_blank(row, column, None, self.formats(**looks))
+            self.sheet.write_blank(row, column, None, self._format(column, **looks))
         elif text.startswith("<r>") and text.endswith("</r>"):  # xlsxwriter would take that for its own XML
-            self.sheet.write_string(row, column, f"{text} ", self.formats(**looks))
+            self.sheet.write_string(row, column, f"{text} ", self._format(column, **looks))
         else:
-            self.sheet.write_string(row, column, text, self.formats(**looks))
+            self.sheet.write_string(row, column, text, self._format(column, **looks))
 
 
 def _widths(cells: Iterable[Cell], figures: int) -> list[float]:
@@ -203,7 +213,7 @@ def _widths(cells: Iterable[Cell], figures: int) -> list[float]:
     for cell in cells:
         texts = [figure.before + figure.digits + figure.after for figure in cell.figures] or [cell.text + "  "]
         for place, text in (*enumerate(texts), *[(figures, cell.mark)] * bool(cell.mark)):
-            widths[place] = max(widths[place], min(len(text), _WIDEST_TEXT) + (1.5 if place else 2.5))
+            widths[place] = max(widths[place], min(len(text), _WIDEST_TEXT) + (1 if place < figures and place else 2))
     return widths if widths[-1] else widths[:-1]
 
 

@@ -227,8 +227,9 @@ def _points(result: Result) -> Any:
     names, inner = _Variable.crossed(domains, length), _Variable.crossed(details, length)
     fields = {"name": names.texts, "detail": inner.texts, "term": terms.texts, **_fields(result, notes)}
     whole = drawing.chart_of(fields)
+    gaps = alt.Scale(paddingInner=0.35, paddingOuter=0.2) if details else alt.Undefined
     y_axis = alt.Axis(labelLimit=320, ticks=False, labelPadding=6)
-    base = whole.encode(y=alt.Y("name:N", sort=as_listed(), title=safe(names.title) or None, axis=y_axis))
+    base = whole.encode(y=alt.Y("name:N", sort=as_listed(), title=safe(names.title) or None, axis=y_axis, scale=gaps))
     if details:
         offset = alt.YOffset("detail:N", sort=as_listed())
         base = base.encode(color=drawing.colour("detail", inner.title, inner.texts), yOffset=offset)

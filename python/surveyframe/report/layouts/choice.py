@@ -6,7 +6,7 @@ from typing import Any
 from surveyframe.errors import SurveyError
 from surveyframe.models.fit import GlmFit
 from surveyframe.report.layout import Layout, check_cells
-from surveyframe.report.layouts import models, summary, tab_book, wide
+from surveyframe.report.layouts import contingency, models, summary, tab_book, wide
 from surveyframe.report.layouts.long import long_layout
 from surveyframe.report.result import Result, Style
 
@@ -40,9 +40,9 @@ def lay_out(source: Any, style: Style) -> Layout:
             return models.subgroups_layout(result)
         if models.is_model(result) and (style.wide or len(set(result.domain_keys())) <= _MOST_MODELS):
             return models.models_layout(models.models_of(source, style), style)
-        fits_page = len(result.domains) < 2 or result.domains[-1].n_unique() <= _MOST_COLUMNS
-        if wide.is_contingency_table(result) and (style.wide or fits_page):
-            return wide.contingency_layout(result)
+        fits_page = len(result.domains) < 2 or len(set(result.domain_keys(slice(-1, None)))) <= _MOST_COLUMNS
+        if contingency.is_contingency_table(result) and (style.wide or fits_page):
+            return contingency.contingency_layout(result)
         if style.wide:
             return wide.wide_layout(result)
     check_cells(source.height * source.width)

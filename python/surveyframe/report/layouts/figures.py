@@ -37,8 +37,11 @@ def steady_decimals(rows: Sequence[Row], style: Style, *, percent: bool = False,
         whole = all(abs(size - round(size)) <= 1e-9 * size for size in sizes if math.isfinite(size))
         return 1 if percent else 2 if ratio else 0 if whole else decimals_for(max(sizes) / 100)
     usual = decimals_for(median_high(errors))
-    usual = max(1, usual - 1) if percent else 2 if ratio else usual
-    return usual if percent else max(usual, min(decimals_for(4 * min(errors)) - 1, usual + 3))
+    if percent:
+        return max(1, usual - 1)
+    if ratio:  # two, unless a row would read 1.00 (1.00, 1.00)
+        usual, errors = 2, [_error(row) for row in rows if _error(row) and abs((row["estimate"] or 0) - 1) < 0.005]
+    return max(usual, min(decimals_for(4 * min(errors, default=1e3)) - 1, usual + 3))
 
 
 def figures_by_term(result: Result, shares: Sequence[bool]) -> list[Figure]:

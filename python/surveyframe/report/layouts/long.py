@@ -8,6 +8,7 @@ import polars as pl
 from surveyframe.formula.columns import level_names
 from surveyframe.report.layout import Cell, Entry, Figure, Footnotes, Layout, Line
 from surveyframe.report.layouts import figures
+from surveyframe.report.layouts.terms import name_of
 from surveyframe.report.result import Result, capitalized
 
 Column: TypeAlias = tuple[Entry, Sequence[Cell]]
@@ -18,6 +19,7 @@ _HEADINGS = {
     **{name: capitalized(name) for name in ("term", "level", "estimate", "statistic", "method", "quantile", "at")},
     **{name: capitalized(name) for name in ("measure", "outcome", "response", "banner", "group", "letters")},
 }
+_NAMING = ("term", "level", "banner", "group", "outcome", "part", "measure", "quantile", "at", "alpha")
 _AS_GIVEN = ("quantile", "at", "alpha")
 _OF_THE_ESTIMATE = ("std_error", "conf_low", "cv", "statistic", "p_value", "deff")
 _SUFFIXES = {"se": "std_error", "low": "conf_low", "upp": "conf_high", "cv": "cv", "var": "var", "df": "df"}
@@ -29,7 +31,8 @@ def long_layout(result: Result) -> Layout:
         (Entry(place, labels.name(values.name), role="text"), [Cell(text) for text in labels.column(values)])
         for place, values in enumerate(result.domains)
     ]
-    columns += _columns(result, notes) if result.has("estimate") or result.has("term") else _aggregates(result, notes)
+    from_verb = (result.has("estimate") or result.has("term")) and not any(_parts(result, "estimate"))
+    columns += _columns(result, notes) if from_verb else _aggregates(result, notes)
     lines = [Line(cells) for cells in zip(*(cells for _, cells in columns), strict=True)]
     return Layout([entry for entry, _ in columns], lines, notes.lines)
 
@@ -39,7 +42,7 @@ def _columns(result: Result, notes: Footnotes) -> Iterator[Column]:
     forms = figures.figures_by_term(result, result.shares)
     hidden = {"note", "reliability", "conf_high" if result.has("conf_low") else ""}
     hidden |= {"measure", "std_error", "cv"} if result.ratio else set()  # those errors are of logarithms
-    for series in result.own:
+    for series in sorted(result.own, key=lambda own: own.name not in _NAMING):
         name, heading = series.name, _HEADINGS.get(series.name, style.labels.name(series.name))
         if name in hidden or (name in ("df_denom", "level") and series.null_count() == len(series)):
             continue
@@ -68,7 +71,10 @@ def _columns(result: Result, notes: Footnotes) -> Iterator[Column]:
 def _other(result: Result, series: pl.Series) -> list[Cell]:
     name, labels, digits = series.name, result.style.labels, result.style.digits
     if name in ("term", "response"):
-        return [Cell(labels.name(text or "")) for text in level_names(series)]
+        return [
+            Cell(name_of(text or "", labels) if result.has("df_denom") else labels.name(text or ""))
+            for text in level_names(series)
+        ]
     if name == "level":
         pairs = zip(result.rows, level_names(series), strict=True)
         return [Cell("" if text is None else labels.value(str(row.get("term")), text)) for row, text in pairs]
@@ -93,13 +99,15 @@ def _other(result: Result, series: pl.Series) -> list[Cell]:
     return [Cell.of(form._replace(value=value)) for value in values]
 
 
+def _parts(result: Result, name: str) -> dict[str, str]:
+    """The columns that `vartype` gave an aggregate, by what a verb calls them."""
+    suffixes = {**_SUFFIXES, "note": "note"}
+    return {own: f"{name}_{suffix}" for suffix, own in suffixes.items() if f"{name}_{suffix}" in result.own}
+
+
 def _aggregates(result: Result, notes: Footnotes) -> Iterator[Column]:
     """Each aggregate heads its own errors and limits."""
-    suffixes = {**_SUFFIXES, "note": "note"}
-    parts = {
-        name: {own: f"{name}_{suffix}" for suffix, own in suffixes.items() if result.has(f"{name}_{suffix}")}
-        for name in result.own.columns
-    }
+    parts = {name: _parts(result, name) for name in result.own.columns}
     attached = {column for own in parts.values() for column in own.values()}
     for series in result.own:
         if series.name in attached:

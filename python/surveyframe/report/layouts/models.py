@@ -1,6 +1,6 @@
 """Models as journals print them: side by side, with each variable's levels beneath it and a reference row."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,7 @@ import polars as pl
 
 from surveyframe.errors import SurveyError
 from surveyframe.models.fit import GlmFit
-from surveyframe.report.layout import Cell, Entry, Figure, Footnotes, Layout, grid
+from surveyframe.report.layout import Cell, Cells, Entry, Figure, Footnotes, Layout, grid
 from surveyframe.report.layouts import figures
 from surveyframe.report.layouts.terms import line_of, reference_line
 from surveyframe.report.result import INTERVAL, Result, Row, Style, capitalized
@@ -128,7 +128,7 @@ def models_layout(models: Sequence[Model], style: Style) -> Layout:
     notes, labels = Footnotes(), style.labels
     rows = [(model.result, row) for model in models for _, row in model.rows]
     forms = {ratio: _form(rows, ratio, style) for ratio in (False, True)}
-    cells: dict[tuple[Hashable, Hashable], Cell] = {}
+    cells: Cells = {}
     down, across = [], []
     for model in models:
         result = model.result
@@ -163,7 +163,7 @@ def subgroups_layout(result: Result) -> Layout:
     notes, style, labels = Footnotes(), result.style, result.style.labels
     form = _form([(result, row) for row in result.rows], bool(result.ratio), style)
     exposures = {(row["term"], row.get("outcome")): _exposure(result, row) for row in result.rows}
-    cells: dict[tuple[Hashable, Hashable], Cell] = {}
+    cells: Cells = {}
     down, across = [], [Entry("n", "n")] * result.has("n")
     outer = zip(result.domain_keys(slice(-2)), result.domain_texts(slice(-2)), strict=True)
     for (key, text), (variable, level), row in zip(

@@ -1,9 +1,9 @@
 """A paper's Table 1: a column for each group, and each variable with its levels or statistics beneath."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from surveyframe.estimands.summary import DEFAULT_STATISTICS
-from surveyframe.report.layout import Cell, Entry, Figure, Footnotes, Layout, grid
+from surveyframe.report.layout import Cell, Cells, Entry, Figure, Footnotes, Layout, grid
 from surveyframe.report.layouts import figures
 from surveyframe.report.result import Result, Row
 
@@ -27,7 +27,7 @@ def is_summary(result: Result) -> bool:
 
 def summary_layout(result: Result) -> Layout:
     notes, forms = Footnotes(), _forms(result)
-    cells: dict[tuple[Hashable, Hashable], Cell] = {}
+    cells: Cells = {}
     down, across, variables = [], [], {}
     for row, column in zip(result.rows, _groups(result), strict=True):
         term = row["term"]

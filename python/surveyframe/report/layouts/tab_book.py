@@ -1,13 +1,15 @@
 """A tab book: the banner across the top with its letters, and each question with its total and bases."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from surveyframe.report.layout import Cell, Entry, Figure, Footnotes, Layout, grid
+from surveyframe.report.layout import Cell, Cells, Entry, Figure, Footnotes, Layout, grid
 from surveyframe.report.layouts import figures
 from surveyframe.report.result import Result, Row
 
 _BASES = {"n": "Unweighted base", "n_weighted": "Weighted base"}
+_ALIKE = 0.02
+_SMALLEST = f"Where a base serves several questions, it is their smallest; they differ by at most {_ALIKE:.0%}."
 _KINDS = {
     "column share": "Percentages are weighted, and within each group.",
     "row share": "Percentages are weighted, and within each answer.",
@@ -27,13 +29,23 @@ class _Question:
     sums: dict[Hashable, float] = field(default_factory=dict)
     bases: dict[Hashable, dict[str, float]] = field(default_factory=dict)
 
+    @property
+    def is_one_line(self) -> bool:
+        return self.heading.key in self.lines
+
+    @property
+    def sizes(self) -> list[float]:
+        return [size for bases in self.bases.values() for size in bases.values()]
+
 
 def tab_book_layout(result: Result) -> Layout:
     style, notes = result.style, Footnotes()
     forms = figures.figures_by_term(result, [row["measure"] != "mean" for row in result.rows])
+    if style.digits is None:  # no error stands beside a mean, so it gets one digit of that, and not two
+        forms = [form._replace(decimals=max(form.decimals - (form.kind == "number"), 0)) for form in forms]
     questions: dict[Hashable, _Question] = {}
     across: dict[Hashable, Entry] = {}
-    cells: dict[tuple[Hashable, Hashable], Cell] = {}
+    cells: Cells = {}
     for (heading, line), row, form, letters in zip(_lines(result), result.rows, forms, _letters(result), strict=True):
         column = across.setdefault((row["banner"], row["group"]), _column(result, row))
         cells[line.key, column.key] = figures.estimate_cell(row, form, style.show, style, notes, letters)
@@ -47,11 +59,21 @@ def tab_book_layout(result: Result) -> Layout:
         question.bases[column.key] = bases
         if row["level"] is not None and not row.get("multiple") and row["estimate"] is not None:
             question.sums[column.key] = question.sums.get(column.key, 0) + row["estimate"]
-    down = list(_with_totals(list(questions.values()), cells, style.digits))
+    down, runs = [], _on_one_base(questions.values())
+    for run in runs:
+        down += [
+            line for question in run for line in (*question.lines.values(), *_total(question, cells, style.digits))
+        ]
+        down += _bases(run, cells)
     columns = list(across.values())
     if any(row["measure"] == "row share" for row in result.rows):
         columns += [Entry(name, label, role="base") for name, label in _BASES.items() if result.has(name)]
-    lines = [*_general_notes(result), *figures.in_brackets(result), *notes.lines]
+    lines = [
+        *_general_notes(result),
+        *[_SMALLEST] * any(map(_has_several_bases, runs)),
+        *figures.in_brackets(result),
+        *notes.lines,
+    ]
     if not style.transpose:
         return grid("", down, columns, cells, lines)
     columns.sort(key=lambda entry: entry.role != "plain")  # a total row comes last
@@ -96,33 +118,45 @@ def _letters(result: Result) -> list[str]:
     ]
 
 
-def _with_totals(
-    questions: Sequence[_Question], cells: dict[tuple[Hashable, Hashable], Cell], digits: int | None
-) -> Iterator[Entry]:
-    """The lines, with totals and bases, which are added to `cells`. Single lines on one base share it."""
-    for question, following in zip(questions, [*questions[1:], None], strict=True):
-        yield from question.lines.values()
-        heading = question.heading
-        single = heading.key in question.lines
-        if any(abs(total - 1) < 1e-9 for total in question.sums.values()):
-            form = Figure(None, 1 if digits is None else digits, "percent")
-            key = (heading.key, "total")
-            cells |= {(key, column): Cell.of(form._replace(value=total)) for column, total in question.sums.items()}
-            yield Entry(key, "Total", heading, "total")
-        if single and following is not None and _shares_base(question, following):
-            continue
-        for name in next(iter(question.bases.values()), ()):
-            key = (heading.key, name)
-            cells |= {(key, column): Cell.of(Figure(bases[name])) for column, bases in question.bases.items()}
-            yield Entry(key, _BASES[name], heading.parent if single else heading, "base")
+def _on_one_base(questions: Iterable[_Question]) -> list[list[_Question]]:
+    """Runs of one-line questions whose bases are alike, as in a table of indicators."""
+    runs: list[list[_Question]] = []
+    for question in questions:
+        if runs and _are_alike([*runs[-1], question]):
+            runs[-1].append(question)
+        else:
+            runs.append([question])
+    return runs
 
 
-def _shares_base(question: _Question, following: _Question) -> bool:
-    def rounded(own: _Question) -> list[list[int]]:
-        return [[round(size) for size in bases.values()] for bases in own.bases.values()]
+def _are_alike(run: Sequence[_Question]) -> bool:
+    first, last = run[0], run[-1]
+    if not (first.is_one_line and last.is_one_line) or first.heading.parent != last.heading.parent:
+        return False
+    by_column = zip(*(question.sizes for question in run), strict=False)
+    return first.bases.keys() == last.bases.keys() and all(max(own) <= (1 + _ALIKE) * min(own) for own in by_column)
 
-    alike = following.heading.key in following.lines and following.heading.parent == question.heading.parent
-    return alike and rounded(question) == rounded(following)
+
+def _has_several_bases(run: Sequence[_Question]) -> bool:
+    return len({tuple(map(round, question.sizes)) for question in run}) > 1
+
+
+def _total(question: _Question, cells: Cells, digits: int | None) -> list[Entry]:
+    """Its line, if the shares add up to 1. The figures are added to `cells`."""
+    if not any(abs(total - 1) < 1e-9 for total in question.sums.values()):
+        return []
+    key, decimals = (question.heading.key, "total"), 1 if digits is None else digits
+    cells |= {(key, column): Cell.of(Figure(total, decimals, "percent")) for column, total in question.sums.items()}
+    return [Entry(key, "Total", question.heading, "total")]
+
+
+def _bases(run: Sequence[_Question], cells: Cells) -> Iterator[Entry]:
+    """Their lines. The figures are added to `cells`."""
+    last = run[-1]
+    for name in next(iter(last.bases.values()), ()):
+        key = (last.heading.key, name)
+        cells |= {(key, column): Cell.of(Figure(min(own.bases[column][name] for own in run))) for column in last.bases}
+        yield Entry(key, _BASES[name], last.heading.parent if last.is_one_line else last.heading, "base")
 
 
 def _general_notes(result: Result) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from surveyframe.report.labels import Labels
+from surveyframe.report.labels import Labels, unwrapped
 from surveyframe.report.layout import Entry
 
 _TIMES = " \N{MULTIPLICATION SIGN} "
@@ -28,6 +28,14 @@ def factors_of(term: str) -> Iterator[tuple[str, str | None]]:
         yield term[start:], None
 
 
+def name_of(term: str, labels: Labels) -> str:
+    """A term of a formula, which may be an interaction."""
+    factors = list(factors_of(term))
+    if term in labels.names or len(factors) < 2 or any(level for _, level in factors):
+        return labels.name(term)
+    return _TIMES.join(labels.name(variable) for variable, _ in factors)
+
+
 def line_of(term: str, labels: Labels, coding: Mapping[str, tuple[str, str]]) -> Entry:
     """`coding` has the variable and level of those main effects that a fit vouches for."""
     if term in labels.names:
@@ -36,7 +44,7 @@ def line_of(term: str, labels: Labels, coding: Mapping[str, tuple[str, str]]) ->
     name = _TIMES.join(labels.name(variable) for variable, _ in factors)
     if all(level is None for _, level in factors):
         return Entry(term, name, role="variable")
-    heading = Entry(tuple(variable for variable, _ in factors), name, role="variable")
+    heading = Entry(tuple(unwrapped(variable) for variable, _ in factors), name, role="variable")
     levels = [
         f"Term {level}" if _BASIS.match(variable) else labels.value(variable, level)
         for variable, level in factors
@@ -46,5 +54,5 @@ def line_of(term: str, labels: Labels, coding: Mapping[str, tuple[str, str]]) ->
 
 
 def reference_line(variable: str, level: str, labels: Labels) -> Entry:
-    heading = Entry((variable,), labels.name(variable), role="variable")
+    heading = Entry((unwrapped(variable),), labels.name(variable), role="variable")
     return Entry((heading.key, (level,)), labels.value(variable, level), heading)
