@@ -190,3 +190,20 @@ def test_imputations_with_different_references_are_not_pooled():
 def test_bad_models_are_refused(call, error, words):
     with pytest.raises(error, match=words):
         call(clustered())
+
+
+@pytest.mark.parametrize("family", ["binomial", "ordinal", "multinomial"])
+def test_a_replicate_may_separate_one_level_where_the_sample_separates_another(family):
+    """The reference level has its successes in one PSU, and another level has none."""
+    one_psu = (pl.col("region") == "r0") & (pl.col("psu") == 1)
+    y = pl.when(SCHOOL).then(one_psu).when(DEGREE).then(False).otherwise("employed")
+    result = sf.svy_glm(clustered().with_columns(y=y).as_replicates(), "y ~ edu + age", family=family)
+    assert "separation in some replicates" in result.filter(term="edu[T.college]")["note"].item()
+    assert result.filter(term="age")["std_error"].item() > 0
+
+
+def test_a_replicate_that_lacks_a_level_is_left_out_whatever_the_predictors_origin():
+    design = clustered().with_columns(rare=(pl.col("region") == "r0") & (pl.col("psu") == 1)).as_replicates()
+    near, far = (sf.svy_glm(design, f"visits ~ {x} + rare", family="poisson") for x in ("age", "I(age + 1e5)"))
+    assert_same(near.tail(2), far.tail(2), [*NUMBERS, "note"], 1e-6)
+    assert "left out" in far["note"][-1]

@@ -91,6 +91,10 @@ class Equations(ABC):
         found = (self.derivatives(start) for start in self.starts())
         return next(each for each in found if each is not None).information
 
+    def at_limit(self, point: Floats) -> "Equations":
+        """The equations without whatever has reached its limit at this point, where a model can tell."""
+        return self
+
     def runaways(self, point: Floats) -> Floats:
         """The directions (direction, parameter) in which the fit has run off to infinity, as under separation."""
         from scipy.linalg import eigh

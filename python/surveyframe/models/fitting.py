@@ -58,8 +58,12 @@ def _climb(
 
     def done(point: Floats, derivatives: newton.Derivatives, step: Floats, iteration: int) -> bool:
         if iteration >= SUSPICIOUS_ITERATIONS:
-            runaways.append(count := len(equations.runaways(placed(point))))
-            if count and runaways[-_STEPS_PAST_THE_EDGE:] == [count] * _STEPS_PAST_THE_EDGE:
+            if abs(step @ derivatives.score) <= EXACT * equations.magnitude():  # a perfect fit at the origin
+                return True
+            directions = equations.runaways(placed(point))
+            runaways.append(count := len(directions))
+            steady = count and runaways[-_STEPS_PAST_THE_EDGE:] == [count] * _STEPS_PAST_THE_EDGE
+            if steady and _lies_along(step if within is None else within @ step, directions, equations):
                 return True
         return bool(abs(step @ derivatives.score) <= max(tolerance * derivatives.scale, EXACT * size))
 
@@ -67,6 +71,14 @@ def _climb(
     if found is None or within is None:
         return found
     return found._replace(point=placed(found.point), step=within @ found.step)
+
+
+def _lies_along(step: Floats, directions: Floats, equations: Equations) -> bool:
+    """Whether all else has come to rest, so that no further separation is on its way."""
+    lengths = np.sqrt(equations.usual_information.diagonal())
+    step, directions = step * lengths, (directions * lengths).T
+    rest = step - directions @ np.linalg.lstsq(directions, step)[0]
+    return bool(rest @ rest <= 1e-10 * (step @ step))
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,9 +110,16 @@ class Fit:
         found = solve(equations, [self.point], within=self.free, tolerance=equations.last_step)
         if found is None or not found.converged:
             return None, None
-        if found.iterations >= SUSPICIOUS_ITERATIONS and len(runaways := _runaways(equations, found.point)):
-            return found.point, runaways
-        return found.point + found.step if found.pivot > 1e-13 else None, None
+        further = found
+        if self.free is not None and found.iterations > SUSPICIOUS_ITERATIONS // 2:
+            further = solve(equations, [found.point]) or found  # what is held may be all that stops a separation
+        if max(found.iterations, further.iterations) >= SUSPICIOUS_ITERATIONS:
+            runaways = _runaways(equations, further.point)
+            if len(runaways) > len(self.runaways):
+                return further.point, runaways
+        # A level that these weights leave out keeps some information, which is rounding error beside the sample's.
+        left = np.abs(found.derivatives.information.diagonal() / self.information.diagonal()).min(initial=1)
+        return found.point + found.step if found.pivot * left > 1e-13 else None, None
 
 
 def fit(equations: Equations) -> Fit:
@@ -113,15 +132,15 @@ def fit(equations: Equations) -> Fit:
     runaways, free, iterations = np.zeros((0, size)), None, found.iterations
     with np.errstate(all="ignore"):
         # With some directions held, the others may run away in their turn.
-        while len(further := _runaways(equations, found.point)) > len(runaways):
-            runaways, free = further, _free_directions(further, np.sqrt(equations.usual_information.diagonal()))
-            found = solve(equations, [found.point], within=free) or found
-        if free is None:
-            information = equations.information(found.point, found.derivatives)
-        else:
-            derivatives = equations.derivatives(found.point)
-            assert derivatives is not None
-            information = free.T @ equations.information(found.point, derivatives) @ free
+        while len(directions := equations.runaways(found.point)) > len(runaways):
+            runaways, free = directions, _free_directions(directions, np.sqrt(equations.usual_information.diagonal()))
+            equations = equations.at_limit(found.point)
+            found = solve(equations, [found.point], within=free) or found._replace(converged=False)
+        derivatives = found.derivatives if free is None else equations.derivatives(found.point)
+        information = np.eye(size) if derivatives is None else equations.information(found.point, derivatives)
+    information = information if free is None else free.T @ information @ free
+    if not (np.abs(information.diagonal()) > 1e-150).all():  # its inverse would overflow
+        return Fit(equations, found.point, np.eye(len(information)), False, iterations, runaways, free)
     return Fit(equations, found.point, information, found.converged, iterations, runaways, free)
 
 

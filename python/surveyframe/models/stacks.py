@@ -181,7 +181,14 @@ class Stack(Block):
         points = np.where(done[:, None], points + steps, np.nan)
         for domain in np.flatnonzero(~done).tolist():
             rows = slice(domain * stacked.length, (domain + 1) * stacked.length)
-            alone = Fit(stacked.equations.part(rows), self.points[domain], np.zeros(0), True, 0, np.zeros(0))
+            alone = Fit(
+                stacked.equations.part(rows),
+                self.points[domain],
+                np.linalg.inv(self.breads[domain]),
+                True,
+                0,
+                np.zeros(0),
+            )
             points[domain] = self.refit_one(alone, domain, weights[rows])
         return points
 

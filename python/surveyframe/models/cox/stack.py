@@ -123,7 +123,9 @@ class CoxStack(Block):
         points, length = np.where(done[:, None], points + steps, np.nan), len(weights) // len(points)
         for domain in np.flatnonzero(~done).tolist():
             rows = np.arange(domain * length, (domain + 1) * length)
-            alone = Fit(self._alone(rows), self.points[domain], np.zeros(0), True, 0, np.zeros(0))
+            alone = Fit(
+                self._alone(rows), self.points[domain], np.linalg.inv(self.breads[domain]), True, 0, np.zeros(0)
+            )
             points[domain] = self.refit_one(alone, domain, weights[rows])
         return points
 
