@@ -146,3 +146,10 @@ def test_a_model_without_terms_can_be_asked_what_applies():
 def test_bad_questions_are_refused(ask, words):
     with pytest.raises(SurveyError, match=words):
         ask(sf.fit_glm(clustered(), "income ~ age * sex + log(spend) + I(visits > 1)"))
+
+
+@pytest.mark.parametrize(("exposure", "instrument"), [("spend", "visits"), ("age", "age")])
+def test_an_instrumented_models_interaction_has_instruments_of_its_own(exposure, instrument):
+    found = sf.fit_ivreg(clustered(), "income ~ spend + age | visits + age").subgroups(exposure, by="sex")
+    whole = f"income ~ spend + age + sex + {exposure}:sex | visits + age + sex + {instrument}:sex"
+    assert found["p_interaction"][0] == pytest.approx(sf.svy_ivreg(clustered(), whole)["p_value"][-1])

@@ -52,6 +52,10 @@ class Asking(Rowwise):
     def usual_information(self) -> Floats:
         return self.constants[1]
 
+    def at_limit(self, point: Floats) -> "Asking":
+        """The batches' rows cannot be marked, so those that are separated stay in with next to no weight."""
+        return self
+
     def informative_gram(self, point: Floats) -> Floats | None:
         self.sums(point)
         return self.ask(partial(_informative_gram, point)) if self.seen[point.tobytes(), False][1] else None

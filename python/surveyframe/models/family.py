@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from surveyframe.formula.model_matrix import Encoder, Model, ModelData
+from surveyframe.formula.syntax import Node
 from surveyframe.formula.terms import Term
 from surveyframe.inference.view import View
 from surveyframe.models.basis import Basis, find_basis
@@ -138,6 +140,10 @@ class Family(ABC):
 
     @abstractmethod
     def set_up(self, cases: Cases) -> Setup: ...
+
+    def for_interaction(self, terms: Sequence[tuple[Node, ...]], group: Node, schema: pl.DataFrame) -> "Family":
+        """The family for a right side to which a group has been added, with its interaction with these terms."""
+        return self
 
     def runaway_note(self, parameter: Parameter) -> str:
         """What it means that this parameter is infinite."""

@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+import polars as pl
 
 from surveyframe.errors import FormulaError
 from surveyframe.formula.model_matrix import Model
+from surveyframe.formula.syntax import Node
 from surveyframe.formula.terms import Term
 from surveyframe.inference.view import View, both
 from surveyframe.models.equations import Equations, Score
@@ -100,6 +102,15 @@ class Instrumented(Family):
                 "term again, and at least one instrument for each endogenous column."
             )
         return Response(values, present, others=data)
+
+    def for_interaction(self, terms: Sequence[tuple[Node, ...]], group: Node, schema: pl.DataFrame) -> "Instrumented":
+        """An exogenous term's interaction is its own instrument. An endogenous one's are the excluded instruments'."""
+        listed = self.instruments.algebra.terms
+        crossed = [term for term in terms if set(term) in map(set, listed)]
+        if len(crossed) < len(terms):
+            crossed += [term for term in listed if set(term) not in map(set, self.regressors.algebra.terms)]
+        added = [(group,), *((*term, group) for term in crossed if group not in term)]
+        return Instrumented(self.term, self.regressors, self.instruments.with_terms([*listed, *added], schema))
 
     def runaway_note(self, parameter: Parameter) -> str:
         return "not identified: the instruments do not predict the endogenous terms"

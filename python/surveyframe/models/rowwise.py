@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,7 +12,7 @@ from surveyframe.models.basis import dependencies
 from surveyframe.models.equations import EDGE, TOLERANCE, Equations, Score
 from surveyframe.models.fitting import SUSPICIOUS_ITERATIONS, solve
 from surveyframe.numerics import newton
-from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.numerics.linalg import independent_columns
 from surveyframe.numerics.matrix import Matrix
 
@@ -121,6 +121,8 @@ class Rowwise(Equations):
     predictors: Sequence[Predictor]
     response: Floats
     weights: Floats
+    #: The rows that separation predicts perfectly, whose score and information are 0; None if there are none.
+    separated: Bools | None = field(default=None, kw_only=True)
 
     @cached_property
     def size(self) -> int:  # type: ignore[override]
@@ -136,7 +138,8 @@ class Rowwise(Equations):
             Predictor(taken[matrix], parameters, None if offset is None else offset[rows])
             for matrix, parameters, offset in self.predictors
         ]
-        return Rowwise(self.likelihood, predictors, self.response[..., rows], self.weights[rows])
+        separated = None if self.separated is None else self.separated[rows]
+        return Rowwise(self.likelihood, predictors, self.response[..., rows], self.weights[rows], separated=separated)
 
     def reweighted(self, weights: Floats) -> "Rowwise":
         equations = replace(self, weights=weights)
@@ -144,6 +147,20 @@ class Rowwise(Equations):
 
     def at(self, point: Floats) -> list[Floats]:
         return [predictor.at(point) for predictor in self.predictors]
+
+    def _working(self, point: Floats) -> tuple[Sequence[Floats], Pairs]:
+        residuals, information = self.likelihood.working(self.at(point), self.response)
+        return (
+            (residuals, information)
+            if self.separated is None
+            else (self._rest([residuals])[0], self._rest(information))
+        )
+
+    def _rest(self, pairs: Pairs) -> Pairs:
+        """With 0 in the separated rows."""
+        if self.separated is None:
+            return pairs
+        return [[None if entry is None else np.where(self.separated, 0, entry) for entry in row] for row in pairs]
 
     def gram(self, pairs: Pairs, weights: Floats) -> Floats:
         """The weighted sum over the rows of a matrix over the predictors, as a matrix over the parameters."""
@@ -165,7 +182,7 @@ class Rowwise(Equations):
             blocks = (self.part(slice(start, start + step)) for start in range(0, len(self.weights), step))
             total = next(blocks).sums(point, cautious=cautious)
             return sum((block.sums(point, cautious=cautious) for block in blocks), total)
-        residuals, information = self.likelihood.working(self.at(point), self.response)
+        residuals, information = self._working(point)
         information = products(residuals) if cautious else information
         score, weighted = np.zeros(self.size), [self.weights * own for own in residuals]
         for predictor, own in zip(self.predictors, weighted, strict=True):
@@ -200,15 +217,16 @@ class Rowwise(Equations):
         return point
 
     def scores(self, point: Floats) -> list[Score]:
-        residuals = self.likelihood.working(self.at(point), self.response)[0]
+        residuals = self._working(point)[0]
         return [Score(each.parameters, each.matrix, own) for each, own in zip(self.predictors, residuals, strict=True)]
 
     def deviance(self, point: Floats) -> float:
-        return float(np.einsum("i,i->", self.weights, self.likelihood.deviances(self.at(point), self.response)))
+        deviances = self._rest([[self.likelihood.deviances(self.at(point), self.response)]])[0][0]
+        return float(np.einsum("i,i->", self.weights, deviances))
 
     def noise(self, point: Floats, factors: Floats) -> Floats | None:
         pairs = self.likelihood.noise(self.at(point), self.response)
-        return None if pairs is None else self.gram(pairs, factors)
+        return None if pairs is None else self.gram(self._rest(pairs), factors)
 
     def magnitude(self) -> float:
         return float(self.likelihood.magnitude(self.response, np.abs(self.weights)))
@@ -217,6 +235,15 @@ class Rowwise(Equations):
     def usual_information(self) -> Floats:
         return self.gram(diagonal([1.0] * len(self.predictors)), np.abs(self.weights))
 
+    def at_limit(self, point: Floats) -> "Rowwise":
+        pairs = self._informative(point)
+        left = sum(row[-1] for row in pairs or ())
+        return self if pairs is None or np.all(left) else replace(self, separated=np.asarray(left) == 0)
+
+    def _informative(self, point: Floats) -> Pairs | None:
+        pairs = self.likelihood.informative(self.at(point), self.response)
+        return pairs if self.separated is None else self._rest(pairs or diagonal([1.0] * len(self.predictors)))
+
     def runaways(self, point: Floats) -> Floats:
         """The directions that rest only on predictors that have run off. An outlier alone leaves none."""
         gram = self.informative_gram(point)
@@ -224,7 +251,7 @@ class Rowwise(Equations):
 
     def informative_gram(self, point: Floats) -> Floats | None:
         """The `usual_information` of the predictors that have not run off; None if none has."""
-        pairs = self.likelihood.informative(self.at(point), self.response)
+        pairs = self._informative(point)
         return None if pairs is None else self.gram(pairs, np.abs(self.weights))
 
 

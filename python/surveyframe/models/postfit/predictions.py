@@ -47,7 +47,7 @@ def predict(fits: Fits, frame: Any, scale: str) -> pl.DataFrame:
     notes = (
         found.notes.plus(missing[source], "a predictor is missing")
         .plus(np.isnan(values[0]), NOT_ESTIMABLE, fallback=True)
-        .plus(np.isnan(values).any(axis=0), "no interval: too few PSUs or degrees of freedom", fallback=True)
+        .plus(np.isnan(values.sum(axis=0)), "no interval: too few PSUs or degrees of freedom", fallback=True)
     )
     numbers = dict(zip(("estimate", "std_error", "conf_low", "conf_high"), values, strict=True))
     shown = rows if len(source) == rows.height else rows[source]

@@ -98,5 +98,6 @@ def _interaction(fits: Fits, exposure: Sequence[_Term], by: Node, fixed: Sequenc
     # The levels span whatever else the model makes of the variable.
     terms = [tuple(dict.fromkeys(group if node in fixed else node for node in term)) for term in right.algebra.terms]
     added = [(*term, group) for term in exposure]
-    model = replace(fits.model, right=right.with_terms([*terms, (group,), *added], schema))
+    family = fits.model.family.for_interaction(exposure, group, schema)
+    model = replace(fits.model, family=family, right=right.with_terms([*terms, (group,), *added], schema))
     return term_test(Fits.of(fits.design, model, fits.options), added, "", "wald")
