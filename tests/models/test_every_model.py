@@ -1,5 +1,7 @@
 """What must hold of every family: on every design, by domain, with imputations, and under its derivatives."""
 
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -207,3 +209,9 @@ def test_fixed_effects_kept_as_codes_give_the_dense_fit(model, kind, monkeypatch
     monkeypatch.setattr("surveyframe.formula.model_matrix._WIDE_TERM", 1000)
     for coded, dense in zip(compact, results(), strict=True):
         assert_same(coded, dense, tolerance=1e-5)
+
+
+@every_model
+def test_a_fit_can_be_sent_to_another_process(model):
+    fit = fitted(DESIGNS["jackknife"](rows()), model)
+    assert_same(pickle.loads(pickle.dumps(fit)).effects("~age"), fit.effects("~age"))

@@ -21,6 +21,14 @@ class Link(NamedTuple):
     #: The mean's derivative, from the linear predictor and the mean.
     slope: Callable[[Floats, Floats], Any]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Lambdas cannot be pickled, so a fit's link goes by its name."""
+        return _named, (next(name for name, link in LINKS.items() if link is self),)
+
+
+def _named(name: str) -> Link:
+    return LINKS[name]
+
 
 def positive(values: Floats) -> Floats:
     """NaN in place of the other values."""

@@ -48,9 +48,13 @@ class _Cumulative(Likelihood, Mean):
     bounded = True
 
     def __init__(self, link: str, outcomes: Sequence[str]) -> None:
-        self.distribution, self.outcomes, self.last = DISTRIBUTIONS[link], outcomes, len(outcomes) - 1
+        self.link_name, self.outcomes, self.last = link, outcomes, len(outcomes) - 1
         self.lower_tail, self.upper_tail = LINKS[self.distribution.below], LINKS[self.distribution.above]
         self.concave = link != "cauchit"
+
+    @property
+    def distribution(self) -> _Distribution:
+        return DISTRIBUTIONS[self.link_name]
 
     @property
     def last_step(self) -> float:
@@ -83,7 +87,7 @@ class _Cumulative(Likelihood, Mean):
 
     def _density(self, quantile: Floats, below: Floats) -> Floats:
         density: Floats = self.lower_tail.slope(quantile, below)
-        if self.distribution.below == "logit" and len(far := np.flatnonzero((below > 0.999) & (quantile > 6))):
+        if self.link_name == "logit" and len(far := np.flatnonzero((below > 0.999) & (quantile > 6))):
             density[far] = self.lower_tail.slope(-quantile[far], self.lower_tail.mean(-quantile[far]))
         return density
 

@@ -11,6 +11,7 @@ from surveyframe.errors import SurveyError, check_choice
 from surveyframe.formula.expressions import column, explained
 from surveyframe.formula.model_matrix import Model, ModelData
 from surveyframe.formula.terms import columns_of
+from surveyframe.formula.unordered import with_enums
 from surveyframe.inference.options import Options
 from surveyframe.inference.pooling import rubin
 from surveyframe.inference.reporting import Limits, t_limits
@@ -50,7 +51,7 @@ def predict(fits: Fits, frame: Any, scale: str) -> pl.DataFrame:
         .plus(np.isnan(values.sum(axis=0)), "no interval: too few PSUs or degrees of freedom", fallback=True)
     )
     numbers = dict(zip(("estimate", "std_error", "conf_low", "conf_high"), values, strict=True))
-    shown = rows if len(source) == rows.height else rows[source]
+    shown = with_enums(rows if len(source) == rows.height else rows[source])
     return Table(found.keys, {**found.keys.label_columns(), **numbers}, notes, user_columns=shown.get_columns()).frame()
 
 
@@ -136,4 +137,4 @@ def _augmented(design: SurveyDesign, fitted: Fitted) -> pl.DataFrame:
         columns["outcome"] = pl.Series(outcomes, dtype=pl.String).gather(np.arange(len(source)) % len(means))
     columns.update(fitted=means.T.ravel(), residual=(observed - means).T.ravel())
     keys = Keys.of({}, domain=np.zeros(len(source), dtype=np.intp))
-    return Table(keys, columns, None, user_columns=view.frame[source].get_columns()).frame()
+    return Table(keys, columns, None, user_columns=with_enums(view.frame)[source].get_columns()).frame()
