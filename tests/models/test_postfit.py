@@ -1,5 +1,7 @@
 """Margins, effects, curves and subgroups."""
 
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -153,3 +155,8 @@ def test_an_instrumented_models_interaction_has_instruments_of_its_own(exposure,
     found = sf.fit_ivreg(clustered(), "income ~ spend + age | visits + age").subgroups(exposure, by="sex")
     whole = f"income ~ spend + age + sex + {exposure}:sex | visits + age + sex + {instrument}:sex"
     assert found["p_interaction"][0] == pytest.approx(sf.svy_ivreg(clustered(), whole)["p_value"][-1])
+
+
+def test_a_pickled_fit_keeps_its_knots():
+    fit = sf.fit_glm(clustered(), "income ~ bs(age, df = 4) + poly(spend, 2) + scale(visits) + rcs(hours, 3)")
+    assert_same(pickle.loads(pickle.dumps(fit)).predict(households().head(9)), fit.predict(households()).head(9))

@@ -24,11 +24,16 @@ MAX_BASIS_COLUMNS = 100
 class Basis:
     """A call such as `ns(age, df = 4)`."""
 
+    call: Call
     inner: Node
     #: Fixes the knots or coefficients, from the values that are not missing.
     learn: Callable[[Floats], Expansion]
     #: Whether the columns are named `[1]`, `[2]` and so on.
     numbered: bool = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that a fit can be pickled, which `learn` cannot."""
+        return basis_of, (self.call,)
 
 
 def basis_of(node: Node) -> Basis | None:
@@ -40,15 +45,19 @@ def _poly(call: Call) -> Basis:
     degree, raw = _size(given, "degree", 1), flag(given, "raw", default=False)
 
     def learn(x: Floats) -> Expansion:
-        from formulaic.transforms import poly
-
         if len(np.unique(x)) <= degree:
             raise FormulaError(f"{call.text!r} needs more distinct values than the rows have. Lower its degree.")
-        state: dict[str, Any] = {}
-        poly(x, degree=degree, raw=raw, _state=state)
-        return lambda values: np.asarray(poly(values, degree=degree, raw=raw, _state=state)).T
+        expansion = partial(_polynomials, degree=degree, raw=raw, _state={})
+        expansion(x)  # which fills the state
+        return expansion
 
-    return Basis(given["x"], learn)
+    return Basis(call, given["x"], learn)
+
+
+def _polynomials(values: Floats, **keywords: Any) -> Floats:
+    from formulaic.transforms import poly
+
+    return np.asarray(poly(values, **keywords)).T
 
 
 def _spline(call: Call) -> Basis:
@@ -70,7 +79,7 @@ def _spline(call: Call) -> Basis:
             return partial(splines.natural, knots=knots, low=low, high=high, intercept=intercept)
         return partial(splines.b_splines, knots=knots, low=low, high=high, degree=degree, intercept=intercept)
 
-    return Basis(given["x"], learn)
+    return Basis(call, given["x"], learn)
 
 
 def _quantile_knots(x: Floats, count: int, low: float, high: float, call: Call) -> Floats:
@@ -104,7 +113,7 @@ def _rcs(call: Call) -> Basis:
             )
         return partial(splines.restricted_cubic, knots=knots)
 
-    return Basis(given["x"], learn)
+    return Basis(call, given["x"], learn)
 
 
 def _scale(call: Call) -> Basis:
@@ -113,9 +122,13 @@ def _scale(call: Call) -> Basis:
     def learn(x: Floats) -> Expansion:
         _check_varies(x, call)
         middle, unit = center_and_scale(x, center, scale)
-        return lambda values: ((values - middle) / unit)[None]
+        return partial(_scaled, middle, unit)
 
-    return Basis(inner, learn, numbered=False)
+    return Basis(call, inner, learn, numbered=False)
+
+
+def _scaled(middle: float, unit: float, values: Floats) -> Floats:
+    return ((values - middle) / unit)[None]
 
 
 def _check_varies(x: Floats, call: Call) -> None:

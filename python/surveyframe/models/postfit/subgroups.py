@@ -76,7 +76,7 @@ def _one_variable(fits: Fits, exposure: Sequence[_Term], by: Node, measure: str 
     )
     options = replace(fits.options, by=name if isinstance(by, Name) else f"~{by.text}")
     found = estimates(fits.design, _Exposure(replace(fits.model, right=inner), exposure), options)
-    (groups,) = found.keys.domain_columns()
+    groups = found.keys.domain_columns()[0].alias("")
     found, groups = found.take(np.flatnonzero(groups.is_not_null())), groups.drop_nulls()
     keys = Keys.of(
         {"subgroup": name, "group": level_names(groups), **found.keys.label_columns()},
