@@ -160,3 +160,16 @@ def test_an_instrumented_models_interaction_has_instruments_of_its_own(exposure,
 def test_a_pickled_fit_keeps_its_knots():
     fit = sf.fit_glm(clustered(), "income ~ bs(age, df = 4) + poly(spend, 2) + scale(visits) + rcs(hours, 3)")
     assert_same(pickle.loads(pickle.dumps(fit)).predict(households().head(9)), fit.predict(households()).head(9))
+
+
+@pytest.mark.parametrize("kind", ["three stages", "calibrated"])
+def test_an_instrumented_margin_that_is_the_mean_response_has_its_error(kind):
+    """With a slope of 0 for the variable that is set, the margin is the response's mean, whatever the other slope."""
+    design = DESIGNS[kind](households())
+    formula = "y ~ spend + sex | visits + sex"
+    slope = sf.svy_ivreg(design.with_columns(y="income"), formula)["estimate"][-1]
+    design = design.with_columns(y=pl.col("income") - slope * (pl.col("sex") == "m"))
+    margins = sf.fit_ivreg(design, formula).margins("~sex", vcov=True)
+    men = sf.svy_mean(design, '~I(sex == "m")')["estimate"].item()
+    mixed = sf.svy_contrast(margins, {"mean": f"{1 - men!r} * `sex:f` + {men!r} * `sex:m`"})
+    assert_same(mixed, sf.svy_mean(design, "y"), NUMBERS, 1e-7)

@@ -124,6 +124,8 @@ class Family(ABC):
     absorbs_intercept = False
     #: Whether its equations have a device's `noise`.
     noisy = False
+    #: Whether the errors are correlated with the predictors, and so the coefficients with the predictors' means.
+    endogenous = False
     #: The methods of a fit that make no sense for it, such as "margins" or "lrt", each with what to tell the user.
     refusals: ClassVar[Mapping[str, str]] = {}
     #: The kind of block whose `fitted` takes many small domains at once, for equations that are not `Rowwise`.

@@ -74,6 +74,7 @@ class _TwoStage(Equations):
 
 class Instrumented(Family):
     name, link_name, measure = "two-stage least squares", "identity", "exp(coefficient)"
+    endogenous = True
     refusals: ClassVar = {"lrt": "Two-stage least squares has no likelihood. Use method='wald'."}
 
     def __init__(self, term: Term, regressors: Model, instruments: Model) -> None:

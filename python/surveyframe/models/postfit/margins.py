@@ -35,7 +35,7 @@ from surveyframe.models.postfit.scenarios import Scenarios
 from surveyframe.numerics.arithmetic import divide
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.matrix import Indicators, Matrix
-from surveyframe.statistics.totals import Ratio
+from surveyframe.statistics.totals import Ratio, Total
 from surveyframe.variance.rows import Groups
 
 MAX_SETTINGS = 10_000
@@ -88,10 +88,13 @@ class _Averages(Estimand):
 
     def _estimate(self, fitted: Fitted, views: Sequence[View], options: Options) -> Estimates:
         gradients: list[Floats] = []
-        places = []
+        places, crosses = [], []
 
         def quantities(view: View) -> Iterator[Quantity]:
-            for quantity, gradient in self._quantities(fitted, Reading.of(fitted.model, view, options)):
+            reading = Reading.of(fitted.model, view, options)
+            influences = _influence_totals(fitted, reading) if fitted.model.family.endogenous else []
+            for quantity, gradient in self._quantities(fitted, reading):
+                crosses.append(_covariance_with(view, quantity, influences) if influences else 0 * gradient)
                 gradients.append(gradient)
                 places.append(view.places)
                 yield quantity
@@ -99,10 +102,13 @@ class _Averages(Estimand):
         (found,) = estimation.estimate_readings(
             [estimation.Reading((view, quantities(view)) for view in views)], options
         )
-        gradient = np.concatenate(gradients)[np.argsort(np.concatenate(places), kind="stable")]
+        order = np.argsort(np.concatenate(places), kind="stable")
+        gradient, cross = np.concatenate(gradients)[order], np.nan_to_num(np.concatenate(crosses)[order])
         unknown, gradient = np.isnan(gradient).any(axis=1), np.nan_to_num(gradient)
-        variance = found.variance + fitted.variances(gradient)
-        covariance = None if found.covariance is None else found.covariance + gradient @ fitted.covariance @ gradient.T
+        own, covariance = fitted.variances(gradient), found.covariance
+        variance = found.variance + own + 2 * np.einsum("ep,ep->e", cross, gradient) * (own > 0)
+        if covariance is not None:
+            covariance = covariance + (gradient @ fitted.covariance + cross) @ gradient.T + gradient @ cross.T
         estimate, df = np.where(unknown, np.nan, found.estimate), np.full(len(found), fitted.df)
         found = replace(found, estimate=estimate, variance=variance, covariance=covariance, df=df)
         return found.noting(unknown & (found.n > 0), NOT_ESTIMABLE)
@@ -132,6 +138,24 @@ class _Averages(Estimand):
                 outcome = {} if fitted.mean.outcomes is None else {"outcome": fitted.mean.outcomes[place]}
                 mean, finish = Ratio(domains, [column, present]), partial(_without_rounding, size)
                 yield Quantity({**labels, **outcome}, mean, present, finish=finish), gradient
+
+
+def _influence_totals(fitted: Fitted, reading: Reading) -> list[Total]:
+    """Of the working parameters. The equations are set up again, since a lazy design's rows may come in a new order."""
+    equations = fitted.model.family.set_up(reading.cases(None)).equations
+    scores, bread = equations.scores(fitted.point), fitted.block.fit.bread
+    influence = np.sum([(own.mapped(bread) @ own.matrix.filled()) * own.by_row() for own in scores], axis=0)
+    return [Total(reading.groups.rows.together, [column]) for column in influence]
+
+
+def _covariance_with(view: View, mean: Quantity, influences: Sequence[Total]) -> Floats:
+    """(domain, parameter)"""
+    if (domains := view.domains.size) > estimation.MAX_COVARIANCES:
+        raise LimitError(
+            f"This model's margins allow {estimation.MAX_COVARIANCES:,} domains, not {domains:,}. Merge some."
+        )
+    found = view.sample.variance.estimate([mean.statistic, *influences], covariance=True)
+    return np.asarray(found.covariance)[:domains, domains:]
 
 
 def _without_rounding(size: float, found: Estimates) -> Estimates:
