@@ -36,6 +36,8 @@ nav:
       - models.md
       - survival.md
       - inequality.md
+      - crosstabs.md
+      - publishing.md
       - randomized-response.md
       - kernel-totals.md
       - recipes.md

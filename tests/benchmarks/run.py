@@ -11,6 +11,7 @@ SECTIONS = (
     "against_svy",
     "large_files",
     "reading",
+    "tab_book",
     "growth",
     "regressions",
     "two_phases",

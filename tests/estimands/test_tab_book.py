@@ -92,3 +92,11 @@ def test_a_group_that_an_imputation_lacks_is_unknown():
 def test_letters_go_on_after_z():
     design = SurveyDesign(pl.DataFrame({"g": np.arange(56) // 2, "y": np.arange(56)}))
     assert sf.svy_crosstab(design, "~y", banner="~g")["letter"].to_list()[-3:] == ["Z", "AA", "AB"]
+
+
+def test_each_question_has_the_standard_mix_among_its_own_rows():
+    design = sf.standardize(clustered(), "~edu", shares={"school": 1, "college": 1, "degree": 1}, over="~sex")
+    means = sf.svy_mean(design, "~hours + income", by="~sex", na_rm=True).sort("term", "sex")
+    tabs = sf.svy_crosstab(design, "~hours + income", banner="~sex", na_rm=True)
+    assert_same(tabs.filter(banner="sex"), means, FIGURES)
+    assert_same(sf.svy_summary(design, "~hours + income", by="~sex", overall=False).sort("term", "sex"), means, FIGURES)

@@ -108,6 +108,12 @@ def test_domains_that_read_alike_stay_apart():
     assert marks(sf.plot_estimates(sf.svy_mean(design, "~y", by="~level")))["name"].n_unique() == 2
 
 
+def test_a_summarys_rows_for_everyone_are_no_missing_group():
+    design = SurveyDesign(pl.DataFrame({"g": ["a", None] * 2, "y": [1, 2, 3, 4]}))
+    names = marks(sf.plot_estimates(sf.svy_summary(design, "~y", by="~g")))["name"]
+    assert names.to_list() == ["Overall", "a", "(missing)"]
+
+
 def test_a_suppressed_estimate_is_not_in_the_chart():
     flagged = sf.svy_prop(SurveyDesign(pl.DataFrame({"y": [1, 0, 0, 0]})), "~y", reliability="nchs")
     assert marks(sf.plot_estimates(flagged)).select("estimate", "conf_low", "flag").row(0) == (None, None, "*")

@@ -96,7 +96,10 @@ class Summary(TermByTerm):
             groups, present = quantity.statistic.groups, quantity.present
             everyone, counted = view.rows.in_full_sample(None), view.rows.in_full_sample(present)
             missing = view.domains.total(everyone) - view.domains.total(counted)
-            extras = {"n_missing": missing.repeat(groups.size // max(view.domains.size, 1)), "share": float(is_share)}
+            extras: dict[str, Any] = {
+                "n_missing": missing.repeat(groups.size // max(view.domains.size, 1)),
+                "share": float(is_share),
+            }
             if is_share:
                 cases = counted if term.categorical else both(view.values(term)[0] == 1, counted)
                 extras["count"] = groups.total(cases)
@@ -216,7 +219,7 @@ def _whole(counts: Floats) -> pl.Series:
 
 def _with_nulls(domains: Domains) -> Domains:
     ends = np.array([[len(levels)] for levels in domains.levels])
-    levels = [pl.concat([levels, levels.clear(1)]) for levels in domains.levels]
+    levels = [own.alias("").extend_constant(None, 1).alias(own.name) for own in domains.levels]
     return Domains(levels, np.where(domains.codes == OVERALL, ends, domains.codes))
 
 

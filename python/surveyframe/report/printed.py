@@ -101,7 +101,7 @@ def printed(layout: Layout) -> Table:
     for place, name in enumerate(ids):
         formats = {"default": _drawn(layout, place, _as_html), "latex": _drawn(layout, place, _as_latex)}
         formats["html"] = formats["default"]
-        table = table.fmt(FormatFns(**{kind: texts.__getitem__ for kind, texts in formats.items()}), columns=name)
+        table = table.fmt(FormatFns(**{kind: texts.__getitem__ for kind, texts in formats.items()}), name)  # type: ignore[arg-type]
     columns = dict(zip(ids, layout.columns, strict=True))
     table = table.cols_label({name: _Text(column.label, stacked=True) for name, column in columns.items()})
     for label, first, last in layout.spans():

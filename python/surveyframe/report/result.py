@@ -61,10 +61,12 @@ class Result:
         if not isinstance(frame, pl.DataFrame) or not frame.width or not set(needs) <= set(frame.columns):
             columns = f", with the columns {', '.join(needs)}" if needs else ""
             raise SurveyError(f"Pass the frame that a verb such as svy_mean gave{columns}.")
-        count, columns_ = len(domain_names(frame)), frame.get_columns()
+        count, series = len(domain_names(frame)), frame.get_columns()
         covariances = ("label", "vcov") if "vcov" in frame.columns[count:] else ()
-        own = [series for series in columns_[count:] if series.name not in covariances]
-        return cls(columns_[:count], pl.DataFrame(own), style)
+        domains, own = series[:count], pl.DataFrame([each for each in series[count:] if each.name not in covariances])
+        if own.schema.get("overall") == pl.Boolean:
+            domains = [_with_overall(values, own["overall"]) for values in domains]
+        return cls(domains, own, style)
 
     def has(self, *columns: str) -> bool:
         return set(columns) <= set(self.own.columns)
@@ -99,8 +101,8 @@ class Result:
     @cached_property
     def ratio(self) -> str | None:
         """The measure, such as "odds ratio", if the estimates are exponentiated ones."""
-        measures = self.own["measure"].drop_nulls().unique(maintain_order=True) if self.has("measure") else []
-        named = [measure for measure in measures if "ratio" in str(measure) or str(measure).startswith("exp(")]
+        measures = {str(row.get("measure")) for row in self.rows}
+        named = [measure for measure in measures if measure.startswith("exp(") or "ratio" in measure.split()]
         return None if not named else named[0] if len(named) == 1 else "ratio"
 
     @cached_property
@@ -117,6 +119,14 @@ class Result:
         whole |= {row.get("term") for row in self.rows if "banner" in row and str(row.get("measure")).endswith("share")}
         whole -= {row.get("term") for row in self.rows if abs(row["estimate"] or 0) > 1 + 1e-9}
         return [row.get("term") in whole for row in self.rows]
+
+
+def _with_overall(values: pl.Series, overall: pl.Series) -> pl.Series:
+    """A summary's rows for everyone have nulls, as those of a missing group do."""
+    texts = [
+        "Overall" if own and text is None else text for text, own in zip(level_names(values), overall, strict=True)
+    ]
+    return pl.Series(values.name, texts, dtype=pl.String)
 
 
 def _on_logits(row: Row) -> bool:

@@ -84,7 +84,7 @@ class Banner:
                 f"The banner variable {term.name!r} has {coded.levels:,} groups; the limit is {MAX_GROUPS}. cut() it, "
                 "or put it in by=."
             )
-        groups, missing = level_names(coded.labels).drop_nulls().to_list(), coded.missing()
+        groups, missing = level_names(coded.labels).to_list()[: coded.levels], coded.missing()
         if missing is None:
             return cls(term.name, groups, coded.codes)
         return cls(term.name, groups, np.where(missing, 0, coded.codes), ~missing)

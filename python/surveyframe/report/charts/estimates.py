@@ -254,11 +254,12 @@ def _points(result: Result) -> Any:
 def _lines(result: Result, x: pl.Series, title: str | None) -> Any:
     alt, notes, series, terms = altair(), Footnotes(), _series(result, x), _terms(result)
     is_date, is_domain = x.dtype.is_temporal(), x.name not in result.own.columns
+    name, x = x.name, x.alias("")  # polars reads some names as patterns
     # Dates are drawn in UTC, or the reader's time zone would move them by a day.
     places = x.cast(pl.Datetime("ms")).dt.epoch("ms") if is_date else x.cast(pl.Float64)
     fields = {"x": places.to_list(), "cell": series.texts, "term": terms.texts, **_fields(result, notes)}
     whole, term = drawing.chart_of(fields), terms.texts[0] if terms.size == 1 else None
-    x_title = result.style.labels.name(x.name) if is_domain else term if x.name == "at" else capitalized(x.name)
+    x_title = result.style.labels.name(name) if is_domain else term if name == "at" else capitalized(name)
     few = x.n_unique() <= _MOST_POINTS
     axis: dict[str, Any] = {"title": x_title and safe(x_title), "grid": False, "labelOverlap": True}
     if not is_date:
@@ -268,7 +269,7 @@ def _lines(result: Result, x: pl.Series, title: str | None) -> Any:
     base = whole.encode(x=alt.X("x:T" if is_date else "x:Q", scale=scale, axis=alt.Axis(**axis)))
     if any(series.texts):
         base = base.encode(color=drawing.colour("cell", series.title, series.texts))
-    title = title or _measure(result) or (term if x.name != "at" else None) or (None if terms.size > 1 else "Estimate")
+    title = title or _measure(result) or (term if name != "at" else None) or (None if terms.size > 1 else "Estimate")
     y_axis = _axis(result, fields, title)  # type: ignore[arg-type]
     layers = drawing.lines_with_bands(base, y_axis, points=few)
     if "flag" in fields:

@@ -55,7 +55,7 @@ def plot_forest(
     lines = [line for line in layout.lines if line.role != "base"]
     drawn = [place for place, column in enumerate(layout.columns) if column.key == ("estimate", column.parent)]
     if not drawn:
-        raise SurveyError("There is nothing to draw: the model has only an intercept. Pass intercept=True.")
+        raise SurveyError("There is nothing to draw. For a model with only an intercept, pass intercept=True.")
     drawing.check_marks(len(lines) * len(drawn))
     values = [figure.value for line in lines for place in drawn for figure in line.cells[place].figures]
     ratios = {own.ratio for own in results}
@@ -132,7 +132,7 @@ def _width(layout: Layout, lines: Sequence[Line], place: int) -> float:
 def _texts(layout: Layout, lines: Sequence[Line], place: int, x: float, y: Any) -> list[Any]:
     """A column of the table, under its heading. Bold is no channel, so it takes a layer of its own."""
     alt, first = altair(), place == 0
-    fields = {
+    fields: dict[str, list[Any]] = {
         "text": [safe(layout.columns[place].label), *(_text(line.cells[place]) for line in lines)],
         "x": [x, *(x + _INDENT * line.indent * first for line in lines)],
         "bold": [True, *(first and line.role == "variable" for line in lines)],

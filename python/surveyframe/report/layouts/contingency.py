@@ -85,7 +85,7 @@ class _Table:
     def totals(self, cells: Cells, form: Figure) -> tuple[list[Entry], list[Entry]]:
         """The further lines and columns. Their figures are added to `cells`."""
         kind, down, across = self.kind, [], []
-        by_line, by_column, by_block = map(self.sums, (self.lines, self.columns, self.blocks))
+        by_line, by_column, by_block = self.sums(self.lines), self.sums(self.columns), self.sums(self.blocks)
         if kind in ("row", "all", "counts") and len(self.result.domains) > 1:
             across.append(Entry("total", "Total", role="total"))
             for line, block in zip(self.lines, self.blocks, strict=True):

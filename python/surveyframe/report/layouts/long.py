@@ -40,7 +40,7 @@ def long_layout(result: Result) -> Layout:
 def _columns(result: Result, notes: Footnotes) -> Iterator[Column]:
     rows, style = result.rows, result.style
     forms = figures.figures_by_term(result, result.shares)
-    hidden = {"note", "reliability", "conf_high" if result.has("conf_low") else ""}
+    hidden = {"note", "reliability", "overall", "conf_high" if result.has("conf_low") else ""}
     hidden |= {"measure", "std_error", "cv"} if result.ratio else set()  # those errors are of logarithms
     for series in sorted(result.own, key=lambda own: own.name not in _NAMING):
         name, heading = series.name, _HEADINGS.get(series.name, style.labels.name(series.name))

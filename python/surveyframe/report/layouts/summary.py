@@ -28,7 +28,8 @@ def is_summary(result: Result) -> bool:
 def summary_layout(result: Result) -> Layout:
     notes, forms = Footnotes(), _forms(result)
     cells: Cells = {}
-    down, across, variables = [], [], {}
+    variables: dict[str, Entry] = {}
+    down, across = [], []
     for row, column in zip(result.rows, _groups(result), strict=True):
         term = row["term"]
         variable = variables.setdefault(term, _variable(result, row))
@@ -61,7 +62,7 @@ def _groups(result: Result) -> Iterator[Entry]:
     for key, text, row in zip(result.domain_keys(), result.domain_texts(), result.rows, strict=True):
         size = f"(n = {row['n'] + row['n_missing']:,})"
         if row.get("overall", not key):
-            yield Entry("overall", f"{key[0] if key and key[0] is not None else 'Overall'} {size}")
+            yield Entry("overall", f"{key[0] if key else 'Overall'} {size}")
         else:
             yield Entry(key, f"{text} {size}", parent)
 

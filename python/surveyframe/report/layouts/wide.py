@@ -33,7 +33,11 @@ def intervals_layout(result: Result) -> Layout:
 def _down(result: Result, domains: slice) -> list[Entry]:
     """Each row's line: its level beneath its term, beneath its domain."""
     labels, down = result.style.labels, []
-    varied = [name for name in DETAILS if result.has(name) and (name == "level" or result.own[name].n_unique() > 1)]
+    varied = [
+        name
+        for name in (*DETAILS, "banner", "group")
+        if result.has(name) and (name == "level" or result.own[name].n_unique() > 1)
+    ]
     one_term = not result.has("term") or result.own["term"].n_unique() == 1
     for key, text, row in zip(result.domain_keys(domains), result.domain_texts(domains), result.rows, strict=True):
         term = row.get("term") or ""
