@@ -1,6 +1,7 @@
 """Telling whether two passes saw the same rows, in whatever order and batches."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -22,10 +23,19 @@ class Fingerprint:
 
     @classmethod
     def of(cls, frame: pl.DataFrame) -> "Fingerprint":
+        """A chunk at a time, which needs no copy and stays in the cache."""
+        lengths = frame.to_series().chunk_lengths()
+        first, *others = (
+            cls._of_chunk(frame.slice(*run)) for run in zip(accumulate([0, *lengths]), lengths, strict=False)
+        )
+        return sum(others, first)
+
+    @classmethod
+    def _of_chunk(cls, frame: pl.DataFrame) -> "Fingerprint":
         exact = [series for series in frame if not series.dtype.is_float()]
         hashes = pl.DataFrame(exact).hash_rows().to_numpy() if exact else np.zeros(frame.height, dtype=np.uint64)
-        before, products = (hashes >> 56) + 256.0, []
-        products.append([np.einsum("i,i->", before, before)] * 2)
+        before = hashes.astype(np.uint8) + 256.0
+        products = [[np.einsum("i,i->", before, before)] * 2]
         for values in (numbers(series) for series in frame if series.dtype.is_float()):
             if not (square := np.einsum("i,i->", values, values)) < LARGEST**2:
                 values = np.where(np.abs(values) < LARGEST, values, -1.0)

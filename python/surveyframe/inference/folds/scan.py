@@ -29,7 +29,7 @@ S = TypeVar("S")
 
 #: Up to so many values, reading the columns into memory is quicker than several passes, and takes little more room.
 FITS = 1 << 23
-_ROOMY = 3
+_ROOMY = 2
 
 
 class NotByRow(SurveyError):
@@ -93,6 +93,10 @@ class Reader:
         return Batch(self, frame, frame.height - (0 if fresh is None else fresh.height))
 
 
+def _always(state: Any) -> bool:
+    return True
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
     """What one verb needs of a lazy design, with what its passes have learnt so far."""
@@ -130,17 +134,25 @@ class Scan:
     def is_weighted(self) -> bool:
         return any(isinstance(operation, Weighting) for own in self.reader.operations for operation in own)
 
-    def fold(self, fold: Fold[S], again: Callable[[S], bool] = lambda state: True) -> S:
+    def fold(self, fold: Fold[S], again: Callable[[S], bool] = _always) -> S:
         """`again` says whether another pass will follow, which must then be checked against this one."""
-        careful = (lambda state: True) if self.seen else again
-        found = self.source.fold(self.reader.front.columns, _Watched(fold, careful))
-        if self.seen and (found is None or not found[1].matches(self.seen[0])):
-            raise self.source.changed()
+        careful, columns = _always if self.seen else again, self.reader.front.columns
+        try:
+            found = self.source.fold(columns, _Watched(fold, careful))
+        except Exception as error:
+            if self.seen and not isinstance(error, NotByRow):  # a level that is new in this pass may break anything
+                self._check(self.source.fold(columns, _Watched(_Total(self.reader, lambda batch: 0), _always)))
+            raise
+        self._check(found)
         if found is None:
             self.reader.batching.build(self.reader.front, 0, None, None)  # refuses data without rows
         assert found is not None
         self.seen[:] = self.seen or [found[1]]
         return found[0]
+
+    def _check(self, found: tuple[Any, Fingerprint] | None) -> None:
+        if self.seen and (found is None or not found[1].matches(self.seen[0])):
+            raise self.source.changed()
 
     def total(self, task: Callable[[Batch], S]) -> S:
         """The sum over the batches of a task's result: whatever has `+`, or lists and tuples of such."""

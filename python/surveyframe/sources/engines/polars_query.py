@@ -1,7 +1,10 @@
 """A polars LazyFrame, such as a scan of files."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from queue import Empty, Queue
+from threading import Event
 
 import polars as pl
 
@@ -30,9 +33,9 @@ class PolarsQuery(Source):
 
     def _fold(self, columns: Sequence[str], fold: Fold[S]) -> S | None:
         rows = batch_rows(len(columns))
-        parts = self.query.select(pl.selectors.by_name(columns)).collect_batches()
-        # A file's own batches need no copy. But a frame in memory comes as one.
-        return folded((piece for part in parts for piece in part.iter_slices(4 * rows)), fold)
+        with closing(_batches(self.query.select(pl.selectors.by_name(columns)))) as parts:
+            # A file's own batches need no copy. But a frame in memory comes as one.
+            return folded((piece for part in parts for piece in part.iter_slices(4 * rows)), fold)
 
     def _check_rows(self, counted: int, read: int) -> None:
         """A query that draws at random is as good as any when it is read once."""
@@ -44,3 +47,31 @@ class PolarsQuery(Source):
     def _explained(self) -> Iterator[None]:
         with super()._explained(), explained(self.name):
             yield
+
+
+def _batches(query: pl.LazyFrame) -> Generator[pl.DataFrame, None, None]:
+    """`collect_batches` would end early and without an error if polars panicked, as it does on a file cut short."""
+    waiting: Queue[pl.DataFrame | None] = Queue(1)
+    stopped = Event()
+
+    def hand_over(batch: pl.DataFrame) -> bool:
+        waiting.put(batch)
+        return stopped.is_set()
+
+    def read() -> None:
+        try:
+            query.sink_batches(hand_over)
+        finally:
+            waiting.put(None)
+
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(read)
+        try:
+            while (batch := waiting.get()) is not None:
+                yield batch
+            reading.result()
+        finally:
+            stopped.set()
+            while not reading.done():
+                with suppress(Empty):
+                    waiting.get(timeout=0.01)

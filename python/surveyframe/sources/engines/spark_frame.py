@@ -50,7 +50,7 @@ class SparkFrame(Source):
         runs = states.repartition((states["part"] / _FAN_IN).cast("long")).sortWithinPartitions("part")
         merged = runs.mapInArrow(partial(_merge_runs, fold), _STATES).repartition(1).sortWithinPartitions("part")
         found = merged.mapInArrow(partial(_merge_all, fold), _STATES).collect()
-        state = pickle.loads(found[0]["state"]) if found else None
+        state = _unpickled(found[0]["state"]) if found else None
         if isinstance(state, SurveyError):
             raise state
         return state
@@ -97,6 +97,11 @@ def _or_error(work: Callable[[], Any]) -> Any:
         return error
 
 
+def _unpickled(sent: bytes) -> Any:
+    """Only what this package's own tasks made."""
+    return pickle.loads(sent)
+
+
 def _sent(part: int, state: Any) -> Iterator[Any]:
     if state is not None:
         yield optional("pyarrow", "spark").record_batch({"part": [part], "state": [pickle.dumps(state)]})
@@ -105,4 +110,4 @@ def _sent(part: int, state: Any) -> Iterator[Any]:
 def _received(batches: Iterator[Any]) -> Iterator[tuple[int, Any]]:
     for batch in batches:
         for part, state in zip(*batch.columns, strict=True):
-            yield part.as_py(), pickle.loads(state.as_py())
+            yield part.as_py(), _unpickled(state.as_py())
