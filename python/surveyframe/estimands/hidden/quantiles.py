@@ -58,8 +58,15 @@ def _inverted(
         if np.isnan(t[domain] * below.std_error[domain]):
             continue
         if curve.error.any():
-            limits[:, domain] = curve.limits(share, t[domain] * np.sqrt(sampling[domain] + curve.error))
+            error = _device_error(curve, share, quantiles[domain])
+            limits[:, domain] = curve.limits(share, t[domain] * np.sqrt(sampling[domain] + error))
         else:  # open answers get Woodruff's interval, as in svy_quantile
             limits[:, domain] = curve.limits(reached[domain], curve.error + t[domain] * below.std_error[domain])
     limits = np.array([np.minimum(limits[0], quantiles), np.maximum(limits[1], quantiles)])
     return inverted(quantiles, lambda _: limits, conf_level, below)
+
+
+def _device_error(curve: Curve, share: float, quantile: float) -> Floats:
+    """At least the quantile's own, except in the far tails: where a sample has few amounts it shows too little."""
+    inside = np.minimum(4 * curve.shares * (1 - curve.shares) / (share * (1 - share)), 1)
+    return np.maximum(curve.error, inside * np.interp(quantile, curve.amounts, curve.error))
