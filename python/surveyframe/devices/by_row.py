@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -27,17 +28,21 @@ class RatesByRow(Device):
     @classmethod
     def of(cls, device: TraitDevice, columns: Mapping[str, pl.Series]) -> "RatesByRow":
         rates = device.rates_at({name: _probabilities(name, column) for name, column in columns.items()})
-        without, having = np.broadcast_arrays(*(np.clip(rate, 0, 1) for rate in rates))
+        without, having = np.broadcast_arrays(*(np.asarray(rate, dtype=np.float64) for rate in rates))
         return cls(device, without, having, [column.name for column in columns.values()])
 
     @property
     def symmetric(self) -> bool:
         return not (np.abs(self.without + self.having - 1) > ROUNDING).any()
 
+    @cached_property
+    def _slope(self) -> Floats:
+        return self.having - self.without
+
     def _read(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
         """The answers, and the trait's effect on the chance of a yes. A row without an answer needs no device."""
         (column,) = self.device._columns(answers)
-        z, slope = read_whole(column, YES_OR_NO), self.having - self.without
+        z, slope = read_whole(column, YES_OR_NO), self._slope
         if (usable := np.abs(slope) > ROUNDING).all():
             return z, slope
         wrong = slope[~usable & ~np.isnan(z)]
@@ -55,7 +60,8 @@ class RatesByRow(Device):
 
     def unbias(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
         z, slope = self._read(answers)
-        r = (z - self.without) / slope
+        r = z - self.without
+        r /= slope
         return r, indicator_noise(r)
 
     def trait_likelihoods(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
@@ -64,8 +70,13 @@ class RatesByRow(Device):
         return no + sign * self.without, no + sign * self.having
 
     def trait_variances(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
-        square = self._read(answers)[1] ** 2
-        return self.without * (1 - self.without) / square, self.having * (1 - self.having) / square
+        square, variances = np.square(self._slope), np.empty((2, len(self._slope)))
+        with np.errstate(all="ignore"):  # in rows without an answer
+            for rate, variance in zip((self.without, self.having), variances, strict=True):
+                np.subtract(1, rate, out=variance)
+                variance *= rate
+                variance /= square
+        return variances[0], variances[1]
 
     def answer_chances(self, answers: Sequence[pl.Series]) -> tuple[Floats, Ints]:
         yes = np.array([self.without, self.having])

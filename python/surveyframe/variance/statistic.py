@@ -24,6 +24,8 @@ class Statistic(ABC):
     presummed: Sequence[Floats] | None = field(default=None, kw_only=True)
     #: Likewise the totals under supplied replicate weights: (column, replicate, group).
     replicated: Floats | None = field(default=None, kw_only=True)
+    #: So many last columns are wanted only for their `totals`, and `finish` ignores them.
+    carried: int = field(default=0, kw_only=True)
 
     #: Estimates are shares within each run of this many groups; 0 if they are not.
     block = 0
@@ -61,12 +63,13 @@ class Statistic(ABC):
         """Each column's weighted totals, laid out as `groups.binning(units).cells`."""
         groups = self.groups
         binning = groups.binning(units)
-        return [
+        sums = [
             groups.remember(("weights", units), lambda: binning.sum(groups.rows.weights))
             if values is None and self.presummed is None
             else binning.sum(self.weighted(column))
-            for column, values in enumerate(self.columns)
+            for column, values in enumerate(self.columns[: len(self.columns) - self.carried])
         ]
+        return sums + [np.zeros_like(sums[0])] * self.carried if self.carried else sums
 
     def totals(self) -> Floats:
         if self.presummed is not None:

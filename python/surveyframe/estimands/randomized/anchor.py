@@ -37,6 +37,9 @@ class AnchoredMeans(Descriptive):
             raise SurveyError(f"{anchor.name!r} is both a question and the anchor. Give anchor= the other answer.")
         self.answers, self.anchor, self.interval, self.terms = answers, anchor, interval, [*answers.terms, anchor]
 
+    def streams(self, options: Options) -> bool:
+        return True
+
     def quantities(self, view: View, options: Options) -> Iterator[Quantity]:
         if not (device := self.answers.device_for(view.frame)).symmetric:
             raise SurveyError(

@@ -107,9 +107,10 @@ def _with_rates(without: Floats | float, having: Floats | float, found: Estimate
 def _average_variances(quantity: Quantity, without: Any, having: Any) -> None:
     """Carry the rows' variances as further columns, so that each domain's means of them stream with the rest."""
     statistic, present = quantity.statistic, quantity.present
-    no_trait = np.isnan(without) if present is None else np.isnan(without) & present
-    carried = [only(zero_for_nan(without), present), only(zero_for_nan(having), present), no_trait, present]
-    statistic.columns = [*statistic.columns, *carried]
+    no_trait = only(~np.isfinite(without), present)
+    if present is not None or no_trait.any():
+        without, having = only(zero_for_nan(without), present), only(zero_for_nan(having), present)
+    statistic.columns, statistic.carried = [*statistic.columns, without, having, no_trait, present], 4
 
     def finish(found: Estimates) -> Estimates:
         sum_without, sum_having, others, weight = statistic.totals()[-4:]
