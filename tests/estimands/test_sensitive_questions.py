@@ -42,6 +42,13 @@ def test_a_design_effect_is_found():
     assert types["p_value"][0] < 0.001
 
 
+def test_two_people_are_no_evidence_of_a_design_effect():
+    design = sf.SurveyDesign(pl.DataFrame({"count": [0, 2], "treat": [1, 0]}))
+    found = sf.list_test(design, "~count", treat="~treat", items=2)
+    assert found["p_value"].is_null().all()
+    assert_clean(found)
+
+
 def test_compliance_solves_the_arms_rates():
     rates = sf.svy_mean(DESIGN, "~lie", by="~treat", vcov=True)
     slope = "(`1:lie` - `0:lie`) / 0.6"
@@ -183,7 +190,8 @@ def test_imputations_are_pooled(name):
 @pytest.mark.parametrize("name", ESTIMATORS)
 @pytest.mark.parametrize("kind", ["clustered", "census"])
 def test_a_lazy_design_gives_the_same(name, kind, monkeypatch):
-    in_small_batches(monkeypatch)
+    streams = kind == "clustered" and name.startswith(("list_mean", "anchor", "rr_mean", "svy_ttest"))
+    in_small_batches(monkeypatch, rows=250, may_collect=not streams)
     call = ESTIMATORS[name][0]
     assert_same(call(design_of(DATA.lazy(), kind), by="~region"), call(design_of(DATA, kind), by="~region"))
 

@@ -20,6 +20,7 @@ from surveyframe.numerics.arithmetic import divide_or_zero, zero_for_nan
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.statistics.totals import Shares, Total
 from surveyframe.variance.base import Estimated
+from surveyframe.variance.within import blocks_of
 
 ONE_ARM = "one arm has no rows"
 # An estimate or a variance this small beside the shares' own is what rounding leaves of 0.
@@ -57,14 +58,16 @@ class OfTwoArms(Estimand):
         own = [Shares(view.domains.within(cells, width), [present], self.answers) for view in views]
         labels = {"cell": pl.Series(np.arange(width))}
         reading = Reading([(view, [Quantity(labels, each, present)]) for view, each in zip(views, own, strict=True)])
-        (shares,) = estimate_readings([reading], options, within=True)
+        (shares,) = estimate_readings([reading], options, within=not options.vcov)
         derived = self.derive(shares.estimate.reshape(-1, width))
         found = self._by_delta_method(shares, derived)
         return _with_noise(found, views, own, present, derived) if loses_noise(views[0]) else found
 
     def _by_delta_method(self, shares: Estimates, derived: Derived) -> Estimates:
         (count, terms, width), slopes = derived.slopes.shape, zero_for_nan(derived.slopes)
-        within = np.asarray(shares.within).reshape(count, width, width)
+        places = np.arange(count * width).reshape(count, width)
+        within = shares.within if shares.covariance is None else blocks_of(shares.covariance, places)
+        within = np.asarray(within).reshape(count, width, width)
         variance = np.einsum("dtc,dtc->dt", slopes @ within, slopes)
         variance[np.abs(variance) <= _ROUNDING * np.einsum("dtc,dcc->dt", slopes**2, within)] = 0
         variance[np.isnan(shares.variance).reshape(count, width).any(axis=1)] = np.nan

@@ -183,14 +183,17 @@ def rr_glm(
     df: float | None = None,
     vcov: bool = False,
 ) -> pl.DataFrame:
-    """Regress a hidden value on observed ones. R: `RRreg::RRlin` and `RRlog`, which take no design.
+    """Regression with a hidden response or predictor. R: `rr::rrreg`, `rrreg.predictor`, `RRreg::RRlog`, `RRlin`.
 
     Standard errors include the device's noise, which no finite-population correction removes.
 
     Args:
-        formula: A model formula with the answer on its left.
+        formula: A model formula with the answer on its left, or with a trait's answer on its right, as in
+            `"y ~ x + hidden(z)"`.
         family: "gaussian" is a linear regression of the unbiased values, for any device of amounts or of a trait.
-            "binomial" is a logistic regression of a trait, by weighted maximum likelihood on the answers.
+            "binomial" is a logistic regression of a trait, by weighted maximum likelihood on the answers. With
+            `hidden(z)` it is the family of `y`, and "binomial" fits a logistic model of the trait on the other terms
+            along with it (Blair, Imai and Zhou 2015).
         by: Fit the model in each domain (subpopulation) of these terms.
         df: The residual degrees of freedom, in place of the design's plus one less the number of coefficients.
 
