@@ -207,3 +207,12 @@ def test_a_replicate_that_lacks_a_level_is_left_out_whatever_the_predictors_orig
     near, far = (sf.svy_glm(design, f"visits ~ {x} + rare", family="poisson") for x in ("age", "I(age + 1e5)"))
     assert_same(near.tail(2), far.tail(2), [*NUMBERS, "note"], 1e-6)
     assert "left out" in far["note"][-1]
+
+
+@pytest.mark.parametrize("term", ["poly(age, 2)", "ns(age, df = 2)", "scale(age)"])
+def test_a_domain_too_small_for_knots_does_not_stop_the_others(term):
+    design = clustered().with_columns(forty=pl.col("age") == 40)
+    result = sf.svy_glm(design, f"income ~ {term}", by="forty")
+    assert_clean(result)
+    assert result.filter(forty=True)["estimate"][1:].is_null().all()
+    assert_same(result.filter(forty=False).drop("forty"), sf.svy_glm(design.filter(forty=False), f"income ~ {term}"))

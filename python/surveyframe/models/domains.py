@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from surveyframe.errors import LimitError
+from surveyframe.errors import FormulaError, LimitError
 from surveyframe.formula.columns import Coded
 from surveyframe.formula.model_matrix import ModelData
 from surveyframe.inference.options import Options
@@ -76,7 +76,10 @@ class Reading:
         """From some of the complete rows. As in R, knots come from the domain's `whole` rows, complete or not."""
         positions = self.complete if rows is None else rows if self.complete is None else self.complete[rows]
         data, weights = self.data.take(positions), self.groups.rows.weights
-        encoder = self.model.right.learn_from(data, self.data, whole)
+        try:
+            encoder = self.model.right.learn_from(data, self.data, whole)
+        except FormulaError:  # one domain with too few values for knots of its own must not stop the others
+            encoder = self.model.right.learn_from(data, self.data, None)
         return Cases(encoder, data, self.response.take(positions), weights if rows is None else weights[rows])
 
 
