@@ -64,6 +64,13 @@ def test_models_side_by_side():
     assert "OR = odds ratio" in notes
 
 
+def test_a_cox_model_has_its_events():
+    headings, lines, _ = shown(sf.fit_cox(clustered(), "Surv(age, employed) ~ hours"))
+    complete = households().drop_nulls("hours")
+    assert headings[1] == "HR (95% CI)"
+    assert lines[1:] == [["n", str(complete.height), ""], ["Events", str(complete["employed"].sum()), ""]]
+
+
 def test_only_ratios_lose_their_intercept_and_cuts():
     ordinal = sf.fit_glm(clustered(), "edu ~ age", family="ordinal")
     assert [line[0] for line in shown(ordinal)[1]] == ["age", "n"]

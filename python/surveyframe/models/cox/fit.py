@@ -29,6 +29,27 @@ class CoxFit(GlmFit):
         return super().__repr__().replace("GlmFit", "CoxFit", 1)
 
     @public
+    def glance(self) -> pl.DataFrame:
+        """One row about the fit. R: `summary`.
+
+        Returns:
+            The columns of `GlmFit.glance`, and after `n` the unweighted number of events, `n_events`.
+
+        See Also:
+            `GlmFit.glance`.
+
+        Examples:
+            >>> import polars as pl
+            >>> from surveyframe import SurveyDesign, fit_cox
+            >>> data = pl.DataFrame({"years": range(1, 7), "died": [1, 1, 0, 1, 0, 1], "dose": [3, 1, 4, 2, 0, None]})
+            >>> fit_cox(SurveyDesign(data), "Surv(years, died) ~ dose").glance().select("n", "n_events").row(0)
+            (5, 3)
+        """
+        facts, readings = super().glance(), [fitted.solved.reading for fitted in self._fits.each]
+        events = sum(own.groups.rows.count(own.response.values[1] > 0) for own in readings) / len(readings)
+        return facts.insert_column(facts.columns.index("n") + 1, pl.Series("n_events", [round(events)]))
+
+    @public
     def survival(
         self, frame: Any, *, at: float | Iterable[float] | None = None, conf_level: float | None = None
     ) -> pl.DataFrame:

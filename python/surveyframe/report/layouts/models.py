@@ -22,6 +22,7 @@ _SHORT = {
     "relative risk ratio": "RRR",
 }
 _SIZE = Entry(0, "n", role="base")
+_EVENTS = Entry(1, "Events", role="base")
 _PARTS = ("outcome", "part")
 _OF_OTHER_RESULTS = ("cv", "at", "method", "level", "p_adjusted", "p_interaction")
 
@@ -83,7 +84,7 @@ class Model:
     @property
     def outcome(self) -> str | None:
         facts, labels = self.facts, self.result.style.labels
-        if not facts or facts["family"] == "cox":
+        if not facts or "n_events" in facts:
             return None
         name, (outcome, reference) = labels.name(facts["response"]), (facts[key] for key in ("outcome", "reference"))
         if reference is None:
@@ -147,8 +148,10 @@ def models_layout(models: Sequence[Model], style: Style) -> Layout:
             cells[down[-1].key, ("estimate", parent)] = figures.estimate_cell(row, form, _shown(result), style, notes)
             cells[down[-1].key, ("p", parent)] = figures.p_value(row["p_value"])
             cells[_SIZE.key, ("estimate", parent)] = Cell.of(Figure(row.get("n")))
+            cells[_EVENTS.key, ("estimate", parent)] = Cell.of(Figure(model.facts.get("n_events")))
     down.sort(key=lambda line: line.key == "Intercept")
     down += [_SIZE] * any(model.result.has("n") for model in models)
+    down += [_EVENTS] * any("n_events" in model.facts for model in models)
     general = [*_outcomes(models), *_abbreviations([model.result for model in models])]
     return grid("Characteristic", down, across, cells, [*general, *notes.lines])
 
