@@ -46,8 +46,8 @@ class CoxFit(GlmFit):
             (5, 3)
         """
         facts, readings = super().glance(), [fitted.solved.reading for fitted in self._fits.each]
-        events = sum(own.groups.rows.count(own.response.values[1] > 0) for own in readings) / len(readings)
-        return facts.insert_column(facts.columns.index("n") + 1, pl.Series("n_events", [round(events)]))
+        events = sum(own.groups.rows.count(own.response.take(own.complete).values[1] > 0) for own in readings)
+        return facts.insert_column(facts.columns.index("n") + 1, pl.Series("n_events", [round(events / len(readings))]))
 
     @public
     def survival(
