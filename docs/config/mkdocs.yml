@@ -38,6 +38,7 @@ nav:
       - inequality.md
       - crosstabs.md
       - publishing.md
+      - sensitive-questions.md
       - randomized-response.md
       - kernel-totals.md
       - recipes.md

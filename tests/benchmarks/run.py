@@ -17,6 +17,7 @@ SECTIONS = (
     "two_phases",
     "survival",
     "randomized",
+    "sensitive",
     "kernel",
 )
 
