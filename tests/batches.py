@@ -21,6 +21,7 @@ def in_small_batches(monkeypatch, *, rows=37, parts=1, may_collect=False):
 
     monkeypatch.setattr(base, "BATCH_VALUES", 1)
     monkeypatch.setattr(scan, "FITS", 0)
+    monkeypatch.setattr(scan._Watched, "least", lambda fold, state: 1)
     monkeypatch.setattr(PolarsQuery, "_fold", fold)
     if not may_collect:
         monkeypatch.setattr(PolarsQuery, "_read", lambda *_: pytest.fail("the rows were collected"))

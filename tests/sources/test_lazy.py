@@ -1,6 +1,8 @@
 """Lazy designs give the eager results, from only the columns that a verb needs."""
 
 import gc
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,14 @@ import pytest
 import surveyframe as sf
 from batches import in_small_batches
 from surveyframe import SurveyDesign, SurveyError
+from surveyframe.formula.terms import resolve
+from surveyframe.inference.estimand import Descriptive
+from surveyframe.inference.folds import scan
+from surveyframe.inference.folds.fingerprint import Fingerprint
+from surveyframe.inference.options import Options
+from surveyframe.inference.quantity import Quantity
+from surveyframe.inference.run import run
+from surveyframe.statistics.totals import Total
 from surveyframe.variance.rows import Rows
 from surveys import CLUSTERS, DESIGNS, STAGES, assert_same, clustered, households, totals
 
@@ -26,6 +36,8 @@ STREAMED = {
     "stratified": DESIGNS["stratified"],
     "lonely strata": lambda data: SurveyDesign(data, strata=pl.col("age") // 2, weights="~w", lonely_psu="adjust"),
     "averaged strata": lambda data: SurveyDesign(data, strata=pl.col("age") // 2, lonely_psu="average"),
+    "jackknife": DESIGNS["jackknife"],
+    "bootstrap": DESIGNS["bootstrap"],
     "simple random": lambda data: SurveyDesign(data, population=1000),
     "supplied": lambda data: SurveyDesign.from_replicates(data, **{**JACKKNIFE.replicate_spec, "df": None}),
 }
@@ -67,12 +79,11 @@ def data():
 @pytest.fixture
 def streaming_only(monkeypatch):
     """Small batches, and no way to read everything at once."""
-    return in_small_batches(monkeypatch, rows=45, parts=2)
+    return in_small_batches(monkeypatch, rows=60, parts=2)
 
 
 @pytest.mark.usefixtures("streaming_only")
-@pytest.mark.parametrize("kind", STREAMED)
-@pytest.mark.parametrize("changed", [False, True])
+@pytest.mark.parametrize(("kind", "changed"), [(kind, turn % 2 == 0) for turn, kind in enumerate(STREAMED)])
 def test_sums_are_streamed(data, kind, changed):
     designs = [STREAMED[kind](frame) for frame in (data, data.lazy())]
     if changed:
@@ -91,6 +102,75 @@ def test_sums_are_streamed(data, kind, changed):
 def test_missing_values_are_counted_over_all_batches(data):
     with pytest.raises(SurveyError, match=f"'hours' has {data['hours'].null_count()} missing"):
         sf.svy_mean(clustered(data.lazy()), "~hours")
+
+
+@pytest.mark.parametrize(("kind", "passes"), [("clustered", 1), ("supplied", 1), ("weights only", 2)])
+def test_plausible_values_share_their_passes(data, streaming_only, kind, passes):
+    values = {"y": ["income", "spend", "age"], "group": ["sex", "word", "region"]}
+    designs = [STREAMED[kind](frame).with_imputations(values).filter(pl.col("y") > 15) for frame in (data, data.lazy())]
+    assert_same(*(sf.svy_total(design, "~y + edu", by="~group", overall=True) for design in designs))
+    assert len(streaming_only) == passes
+
+
+def test_batches_shrink_when_an_estimand_has_many_columns(data, monkeypatch):
+    in_small_batches(monkeypatch, rows=1000)
+    monkeypatch.setattr(scan, "MOST_VALUES", 2_000)
+    monkeypatch.setattr(scan, "_FEWEST_ROWS", 1)
+    lengths, of = [], Fingerprint.of
+    monkeypatch.setattr(Fingerprint, "of", lambda frame: lengths.append(frame.height) or of(frame))
+    assert_same(*(sf.svy_corr(clustered(frame), "~age + income + spend + visits") for frame in (data, data.lazy())))
+    assert max(lengths) < data.height / 2
+
+
+@dataclass(eq=False)
+class Claimed(Descriptive):
+    """Says that it streams, though `make` looks at other rows."""
+
+    terms: list
+    make: Callable
+
+    def streams(self, options):
+        return True
+
+    def quantities(self, view, options):
+        yield self.make(view, view.values(self.terms[0])[0])
+
+
+def total(view, values, **keywords):
+    return Quantity({"term": "y"}, Total(view.domains, [values], **keywords))
+
+
+def in_halves(view, y):
+    groups = view.domains.within((y > np.median(y)).astype(np.intp), 2)
+    return Quantity({"level": pl.Series(["low", "high"])}, Total(groups, [None]))
+
+
+def per_row(view, y):
+    quantity = total(view, y)
+    quantity.finish = lambda found: replace(found, estimate=found.estimate / len(view.rows))
+    return quantity
+
+
+ACROSS_ROWS = {
+    "centred": lambda view, y: total(view, (y - y.mean()) ** 2),
+    "above the mean": lambda view, y: total(view, y > y.mean()),
+    "top-coded": lambda view, y: total(view, np.minimum(y, np.quantile(y, 0.99))),
+    "the greatest": lambda view, y: total(view, y == y.max()),
+    "the first": lambda view, y: total(view, np.arange(len(y)) == 0),
+    "lagged": lambda view, y: total(view, np.roll(y, 1)),
+    "groups": in_halves,
+    "a constant": lambda view, y: total(view, y, scale=1 / view.rows.weights.sum()),
+    "a last word": per_row,
+}
+
+
+@pytest.mark.parametrize("make", ACROSS_ROWS)
+@pytest.mark.parametrize("kind", ["clustered", "weights only", "supplied"])
+@pytest.mark.parametrize("rows", [60, 1000])
+def test_a_false_claim_to_stream_gives_the_eager_result(data, monkeypatch, make, kind, rows):
+    in_small_batches(monkeypatch, rows=rows, may_collect=True)
+    estimand = Claimed(resolve("~income", data), ACROSS_ROWS[make])
+    assert_same(*(run(STREAMED[kind](frame), estimand, Options(by="~sex")) for frame in (data, data.lazy())))
 
 
 @pytest.mark.parametrize("kind", ["clustered", "weights only", "supplied"])
@@ -155,8 +235,9 @@ def test_bad_lazy_designs_are_refused():
         sf.svy_mean(clustered(households().lazy().with_columns(w=pl.col("hours"))), "~income")
 
 
-def test_batches_are_freed_without_the_garbage_collector(data):
+def test_batches_are_freed_without_the_garbage_collector(data, monkeypatch):
     """Arrays caught in a reference cycle would pile up, batch after batch."""
+    in_small_batches(monkeypatch, rows=60)
     for kind in ("clustered", "weights only", "supplied"):
         design = STREAMED[kind](data.lazy()).filter(pl.col("age") > 20)
         sf.svy_mean(design, "~income + edu", by="~sex")

@@ -36,7 +36,7 @@ class Query:
 
     @property
     def in_batches(self) -> bool:
-        by_row = all(step.by_row or isinstance(step, Weighting) for step in self.operations)
+        by_row = all(step.by_row or step.by_unit or isinstance(step, Weighting) for step in self.operations)
         return by_row and all(term.by_row for term in self.recipe.terms)
 
     def replay(self, sample: Sample) -> Sample:

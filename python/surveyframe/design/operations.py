@@ -26,6 +26,8 @@ class Operation:
     reads: tuple[str, ...] = ()
     #: Whether it can be applied to a batch of rows at a time.
     by_row: bool = False
+    #: It changes only the variance, and needs no more than one row of each sampling unit.
+    by_unit: bool = False
 
 
 @dataclass(frozen=True)

@@ -447,7 +447,7 @@ class SurveyDesign:
         make = partial(
             methods.replicated, method=method, count=count, rho=check_rho(method, rho), mse=mse, seed=entropy
         )
-        return changed(self, Operation(make))
+        return changed(self, Operation(make, by_unit=True))
 
     def to_frame(self) -> pl.DataFrame:
         """The data with the final weights, and any replicate weights, ready to be written out.

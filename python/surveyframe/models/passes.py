@@ -1,6 +1,6 @@
 """Fitting a model by passes over a lazy design: first its columns, then Newton's steps."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import groupby
@@ -57,11 +57,14 @@ class Problem:
     work: Work
     #: By view and domain.
     bases: Mapping[Place, Sequence[Basis]]
-    #: The same, without their equations.
+    #: The most dense columns that a matrix has.
+    width: int
+    #: By view and domain, without their equations.
     fits: Mapping[Place, Sequence[Fit]] = field(default_factory=dict)
 
     def readings(self, batch: Batch) -> Callable[[Place], Reading]:
         views = self.work.views(batch)
+        batch.afford(batch.frame.height * self.width * sum(map(len, views)))
         return cache(lambda place: read(self.model, views[place[0]][place[1]]))
 
     def cases(self, place: Place, reading: Reading, domain: int) -> Cases:
@@ -95,7 +98,7 @@ def surveyed(scan: Scan, model: Specification, by: Sequence[Term], options: Opti
     for (_, name), count in () if options.na_rm else summed.missing.items():
         refuse_missing({name: count})
     for _ in range(_ALIAS_PASSES):
-        problem = Problem(model, work, dict(_bases(model, work, scan.reader.batch())))
+        problem = _problem(model, work, scan.reader.batch())
         if not any(len(basis.null_space) for own in problem.bases.values() for basis in own):
             return scan, problem
         if not (rows := scan.total(partial(_unaliased, problem)).frame).height:
@@ -126,12 +129,15 @@ def _survey(model: Specification, view: View) -> list[Quantity]:
     return [Quantity({}, Total(view.domains, [complete]), complete)]
 
 
-def _bases(model: Specification, work: Work, batch: Batch) -> Iterator[tuple[Place, list[Basis]]]:
+def _problem(model: Specification, work: Work, batch: Batch) -> Problem:
+    bases, width = {}, 0
     for imputation, views in enumerate(work.views(batch)):
         for number, view in enumerate(views):
             reading = read(model, view)
-            cases = (reading.cases(reading.members(domain)) for domain in range(view.domains.size))
-            yield (imputation, number), [own.conditioned()[0] for own in cases]
+            cases = [reading.cases(reading.members(domain)) for domain in range(view.domains.size)]
+            bases[imputation, number] = [own.conditioned()[0] for own in cases]
+            width = max([width, *(len(own.matrix.dense) for own in cases)])
+    return Problem(model, work, bases, width)
 
 
 @dataclass(frozen=True)
@@ -225,6 +231,7 @@ def _answers(problem: Problem, questions: Mapping[_Job, Any], batch: Batch) -> l
         weights = reading.groups.rows.pick(batch.weights(place[0], replicate))
         for job in jobs:
             rows, equations = reading.members(job.domain), set_up(place, job.domain)
+            assert isinstance(equations, Rowwise)
             own = weights if rows is None else weights[rows]
             # A replicate's equations leave out the rows that it does, in which a step may be out of range.
             equations = equations.reweighted(own) if replicate >= 0 and own.any() else replace(equations, weights=own)

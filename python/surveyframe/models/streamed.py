@@ -12,7 +12,7 @@ import numpy as np
 
 from surveyframe.formula.terms import Term
 from surveyframe.inference.estimation import Request
-from surveyframe.inference.folds.scan import NotByRow, Scan
+from surveyframe.inference.folds.scan import Batch, NotByRow, Scan
 from surveyframe.inference.folds.sheets import Entry, Place, Work
 from surveyframe.inference.folds.sums import Sums
 from surveyframe.inference.folds.weighting import with_weights
@@ -48,7 +48,7 @@ class StreamedCoefficients(Coefficients):
 
     def estimate_scan(self, scan: Scan, by: Sequence[Term], options: Options) -> list[Estimates]:
         measure_of(self.model.family, self.exponentiate, options)
-        if not scan.source.remote and scan.fits(roomy=True):
+        if scan.reader.last or (not scan.source.remote and scan.fits(roomy=True)):
             raise NotByRow
         scan, problem = surveyed(with_weights(scan), self.model, by, options)
         blocks = fitted(scan, problem)
@@ -77,6 +77,10 @@ class _Scores(Work):
     """In each view: the count of complete rows, then the totals of the scores."""
 
     problem: Problem
+
+    def views(self, batch: Batch) -> list[list[View]]:
+        batch.afford(batch.frame.height * self.problem.width * 3)  # the matrix, its working form and the scores
+        return super().views(batch)
 
     def quantities(self, place: Place, view: View) -> Iterable[Quantity]:
         reading = read(self.problem.model, view)

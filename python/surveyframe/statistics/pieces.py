@@ -92,7 +92,12 @@ class Splitting:
         np.minimum.at(low, bins, values)
         np.maximum.at(high, bins, values)
         every = Pieces(
-            pieces.group.repeat(count), low, high, sum_by(bins, weights, size), counts, np.arange(size) + 0.0
+            pieces.group.repeat(count),
+            low,
+            high,
+            sum_by(bins, weights, size),
+            counts,
+            np.arange(size, dtype=np.float64),
         )
         return every.take(counts > 0)
 

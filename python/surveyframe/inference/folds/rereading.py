@@ -3,7 +3,7 @@
 After weighting, that is each estimate's regression on the steps. Without clusters, it is the rows' own squares.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 
 from surveyframe.design.sample import Sample
 from surveyframe.inference.estimation import Request
-from surveyframe.inference.folds.scan import Batch, Scan
+from surveyframe.inference.folds.scan import Batch, NotByRow, Scan
 from surveyframe.inference.folds.sheets import Entry, Work
 from surveyframe.numerics.arrays import Floats
 from surveyframe.variance.base import Estimated
@@ -21,6 +21,8 @@ from surveyframe.variance.linearized import Linearized
 from surveyframe.variance.rows import Groups
 from surveyframe.variance.statistic import Statistic
 from surveyframe.variance.summarized import StepSums, Summarized
+
+_ROUNDING = 1e-10
 
 
 class _Question(NamedTuple):
@@ -74,10 +76,20 @@ class Rereading:
     def regressions(self) -> _Regressions:
         if not self.scan.is_weighted:
             return _Regressions([], [])
-        totals, projections = self.scan.total(partial(_projections, self.work))
+        totals, projections = self._reread(partial(_projections, self.work))
         found = _Regressions([StepSums(*own) for own in totals], coefficients := [])
         for sample, sums, own in zip(self.scan.reader.batch().samples, found.sums, projections, strict=True):
             coefficients += sums.coefficients(_linearized(sample).regressions, own)
+        return found
+
+    def _reread(self, task: Callable[[Batch, Sequence[Entry]], Any]) -> Any:
+        """The task's sum over the batches, whose columns must have the totals that they had before."""
+        found, checks = self.scan.total(partial(_with_totals, self.work, task))
+        assert self.work.tables is not None
+        for number, (totals, squares, rows) in enumerate(checks):
+            before = self.work.tables["sums", number].sums[1:].sum(axis=1)
+            if (np.abs(totals - before) > _ROUNDING * np.sqrt(squares * rows)).any():
+                raise NotByRow
         return found
 
     def answer(self, entries: Sequence[Entry], requests: Iterable[Request]) -> None:
@@ -88,7 +100,7 @@ class Rereading:
 
     def find(self, questions: Sequence[_Question]) -> None:
         if new := [question for question in questions if question not in self.answers]:
-            found = self.scan.total(partial(_squares, self.work, self.regressions, new))
+            found = self._reread(partial(_squares, self.work, self.regressions, new))
             self.answers.update(zip(new, found, strict=True))
 
 
@@ -120,6 +132,16 @@ class _Reread(Linearized):
         return finished(statistics, self.rereading.answers[question])
 
 
+def _with_totals(work: Work, task: Callable[[Batch, Sequence[Entry]], Any], batch: Batch) -> tuple[Any, list[Floats]]:
+    entries, _ = work.entries(batch)
+    checks = []
+    for statistic in (entry.quantity.statistic for entry in entries):
+        start = batch.start(statistic.groups.rows)
+        columns = (statistic.weighted(column)[start:] for column in range(len(statistic.columns)))
+        checks.append(np.array([(own.sum(), np.einsum("i,i->", own, own), len(own)) for own in columns]).T)
+    return task(batch, entries), checks
+
+
 def _in_part(work: Work, batch: Batch, entries: Sequence[Entry], number: int) -> InPart:
     assert work.tables is not None
     statistic = entries[number].quantity.statistic
@@ -127,9 +149,8 @@ def _in_part(work: Work, batch: Batch, entries: Sequence[Entry], number: int) ->
     return InPart.of(statistic, work.tables["sums", number].placed(rows, batch.start(rows))[1:])
 
 
-def _projections(work: Work, batch: Batch) -> tuple[list[StepSums], list[list[list[Floats]]]]:
+def _projections(work: Work, batch: Batch, entries: Sequence[Entry]) -> tuple[list[StepSums], list[list[list[Floats]]]]:
     """By imputation: the steps' own sums, and each quantity's projection on each step."""
-    entries, _ = work.entries(batch)
     steps, units = (
         [_linearized(sample).regressions for sample in batch.samples],
         batch.reader.batching.units(batch.base),
@@ -143,9 +164,10 @@ def _projections(work: Work, batch: Batch) -> tuple[list[StepSums], list[list[li
     return [StepSums.of(own, units, batch.carried) for own in steps], projections
 
 
-def _squares(work: Work, regressions: _Regressions, questions: Sequence[_Question], batch: Batch) -> list[Any]:
+def _squares(
+    work: Work, regressions: _Regressions, questions: Sequence[_Question], batch: Batch, entries: Sequence[Entry]
+) -> list[Any]:
     """A batch's part in each answer."""
-    entries, _ = work.entries(batch)
     stages, found = in_batch(_linearized(batch.base).stages, batch.carried), []
     for numbers, covariance, skewness, within in questions:
         statistics, first = [_in_part(work, batch, entries, number) for number in numbers], entries[numbers[0]]

@@ -4,6 +4,7 @@ Rows of the source are carried in front of every batch: one for each unit, domai
 new rows get the same codes, and once a pass has met them all, every batch has the codes of the whole sample.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -30,10 +31,17 @@ S = TypeVar("S")
 #: Up to so many values, reading the columns into memory is quicker than several passes, and takes little more room.
 FITS = 1 << 23
 _ROOMY = 2
+#: Of what is made of one batch: its rows times an estimand's columns.
+MOST_VALUES = 1 << 25
+_FEWEST_ROWS = 256
 
 
 class NotByRow(SurveyError):
     """The work cannot be done a batch at a time after all, so the runner reads the columns into memory."""
+
+
+class _TooLarge(Exception):
+    """A batch must be cut in two."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +70,13 @@ class Batch:
                 samples = [operation.apply(sample) for operation, sample in zip(turn, samples, strict=True)]
         return samples
 
+    def afford(self, values: int) -> None:
+        """To be called before so many values are made of the rows."""
+        if values > MOST_VALUES and self.frame.height - self.carried > max(self.carried, _FEWEST_ROWS):
+            raise _TooLarge
+        if values > 4 * MOST_VALUES:  # the carried rows alone are too many, and in memory columns are made in turn
+            raise NotByRow
+
     def weights(self, imputation: int, replicate: int = -1) -> Floats:
         """A replicate's weights, or the full sample's; 0 for the carried rows."""
         sample = self.samples[imputation]
@@ -86,6 +101,8 @@ class Reader:
     #: For `Batching.build`.
     sizes: Floats | None = None
     learnt: Floats | None = None
+    #: The operations that wait until every unit is carried, and are then done to the carried rows alone.
+    last: Sequence[Operation] = ()
 
     def batch(self, kept: Sequence[pl.DataFrame] = (), fresh: pl.DataFrame | None = None) -> Batch:
         parts = [part for part in (self.front, *kept, fresh) if part is not None and part.height]
@@ -115,7 +132,9 @@ class Scan:
             return None
         source, needed = queries[0].source, {name for query in queries for name in query.columns}
         front = source.empty[[name for name in source.empty.columns if name in needed]]
-        return cls(source, Reader(batching, _aligned(queries), front))
+        last = [operation for operation in queries[0].operations if operation.by_unit]
+        scan = cls(source, Reader(batching, _aligned(queries), front, last=last))
+        return None if last and (batching.rereads or batching.replicates or scan.is_weighted) else scan
 
     def knowing(self, **learnt: Any) -> "Scan":
         return replace(self, reader=replace(self.reader, **learnt))
@@ -161,23 +180,38 @@ class Scan:
 
 def _aligned(queries: Sequence[Query]) -> list[list[Operation]]:
     """One imputation may need a new column that another does not."""
-    length, nothing = max(len(query.operations) for query in queries), Operation(_unchanged, by_row=True)
-    return [[*query.operations, *[nothing] * (length - len(query.operations))] for query in queries]
+    each = [[operation for operation in query.operations if not operation.by_unit] for query in queries]
+    length, nothing = max(map(len, each)), Operation(_unchanged, by_row=True)
+    return [[*own, *[nothing] * (length - len(own))] for own in each]
 
 
 def _unchanged(sample: Sample) -> Sample:
     return sample
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Watched(Generic[S]):
+    """Takes a fold's fingerprint, and cuts the batches that it cannot afford."""
+
     fold: Fold[S]
     careful: Callable[[S], bool]
+    most_rows: int = sys.maxsize
 
     def step(self, state: tuple[S, Fingerprint] | None, batch: pl.DataFrame) -> tuple[S, Fingerprint]:
-        found = self.fold.step(None if state is None else state[0], batch)
-        own = Fingerprint.of(batch) if self.careful(found) else Fingerprint(batch.height)
-        return found, own if state is None else state[1] + own
+        while batch.height:
+            part = batch.head(max(self.most_rows, self.least(state)))
+            try:
+                found = self.fold.step(None if state is None else state[0], part)
+            except _TooLarge:
+                self.most_rows = part.height // 2
+                continue
+            own = Fingerprint.of(part) if self.careful(found) else Fingerprint(part.height)
+            state, batch = (found, own if state is None else state[1] + own), batch.slice(part.height)
+        assert state is not None
+        return state
+
+    def least(self, state: tuple[S, Fingerprint] | None) -> int:
+        return self.fold.least(None if state is None else state[0])
 
     def merge(self, states: Sequence[tuple[S, Fingerprint]]) -> tuple[S, Fingerprint]:
         found, prints = zip(*states, strict=True)
@@ -192,6 +226,9 @@ class _Total(Generic[S]):
     def step(self, state: S | None, batch: pl.DataFrame) -> S:
         found = self.task(self.reader.batch(fresh=batch))
         return found if state is None else added([state, found])
+
+    def least(self, state: S | None) -> int:
+        return self.reader.front.height
 
     def merge(self, states: Sequence[S]) -> S:
         return added(states)

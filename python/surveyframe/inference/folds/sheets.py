@@ -55,10 +55,14 @@ class Work:
 
     def entries(self, batch: Batch) -> tuple[list[Entry], Earlier]:
         entries, earlier = [], Earlier(batch, self.tables, self.quantiles)
+        columns: set[int] = set()
         for imputation, views in enumerate(self.views(batch)):
             for number, view in enumerate(views):
                 view.whole, place = earlier, (imputation, number)
-                entries += [Entry(place, view, quantity, views[0]) for quantity in self.quantities(place, view)]
+                for quantity in self.quantities(place, view):
+                    entries.append(Entry(place, view, quantity, views[0]))
+                    columns.update(id(values) for values in quantity.statistic.columns)
+                    batch.afford(len(columns) * len(view.rows))
         return entries, earlier
 
     def sheet(self, batch: Batch) -> Sheet:

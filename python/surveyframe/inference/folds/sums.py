@@ -76,6 +76,7 @@ class Sums:
     def entries(self, *, repeated: bool = False) -> tuple[list[Entry], Earlier]:
         """`repeated` carries some rows twice, which must change nothing."""
         reader = self.scan.reader
+        reader = replace(reader, operations=[[*own, *reader.last] for own in reader.operations])
         batch = reader.batch([reader.front[::2]] * 2 * repeated)
         entries, earlier = self.work.entries(batch)
         check_testimony(probes(entries), self.summed.testimony)

@@ -167,6 +167,10 @@ class _Tallying:
             learnt = self.reader.batching.learn(None if state is None else state.learnt, batch)
         return self._combined([] if state is None else [state], batch, learnt)
 
+    def least(self, state: Summed | None) -> int:
+        """So that carrying the kept rows no more than doubles the work."""
+        return self.reader.front.height + (0 if state is None else state.kept.height)
+
     def merge(self, states: Sequence[Summed]) -> Summed:
         known = self.reader.learnt
         return self._combined(states, None, added([state.learnt for state in states]) if known is None else known)

@@ -59,7 +59,7 @@ def _solved(scan: Scan, plans: dict[int, Any]) -> tuple[Scan, list[Operation]]:
     found = together(
         jobs, lambda asked: scan.total(partial(_answers, plans, steps, [(*owners[n], q) for n, q in asked]))
     )
-    operations = []
+    operations: list[Operation] = []
     for number, plan in plans.items():
         solutions = [solution for (owner, _), solution in zip(owners, found, strict=True) if owner == number]
         operations.append(Weighting(partial(_applied, plan, steps[number], solutions), plan.columns, True, plan=plan))

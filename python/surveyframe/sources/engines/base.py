@@ -29,6 +29,9 @@ class Fold(Protocol[S]):
     def step(self, state: S | None, batch: pl.DataFrame) -> S:
         """The state after one more batch, which is never empty."""
 
+    def least(self, state: S | None) -> int:
+        """The fewest rows that are worth the next step."""
+
     def merge(self, states: Sequence[S]) -> S:
         """The state of all the rows, from those of some parts."""
 
@@ -126,6 +129,6 @@ def folded(parts: Iterable[pl.DataFrame], fold: Fold[S]) -> S | None:
     rows = 0
     for part in parts:
         waiting.append(part)
-        if (rows := rows + part.height) >= batch_rows(part.width):
+        if (rows := rows + part.height) >= max(batch_rows(part.width), fold.least(state)):
             state, waiting, rows = fold.step(state, pl.concat(waiting, rechunk=False)), [], 0
     return fold.step(state, pl.concat(waiting, rechunk=False)) if rows else state
