@@ -31,6 +31,7 @@ nav:
       - estimates.md
       - pipelines.md
       - imputations.md
+      - large-data.md
       - weighting.md
       - two-phases.md
       - models.md

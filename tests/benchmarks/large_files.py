@@ -14,7 +14,7 @@ import surveyframe as sf
 from timing import best_time, best_times, heading, row, shown
 
 COLUMNS = ["stratum", "psu", "w", "y0", "area"]
-_PEAK = "print([line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')][0])"
+PEAK = "print([line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')][0])"
 _CLUSTERED = "sf.SurveyDesign(data, ids='~psu', strata='~stratum', weights='~w')"
 _UNCLUSTERED = "sf.SurveyDesign(data, strata='~stratum', weights='~w')"
 _SUPPLIED = "sf.SurveyDesign.from_replicates(data, weights='w', replicates='^rep[0-9]+$', method='fay', rho=0.5)"
@@ -35,7 +35,7 @@ def peak_mib(path, design, by, *, lazy=True):
     read = "scan_parquet" if lazy else "read_parquet"
     code = f"import polars as pl, surveyframe as sf; data = pl.{read}({str(path)!r}); "
     code += f"sf.svy_mean({design}, '~y0', by={by!r})"
-    return int(subprocess.check_output([sys.executable, "-c", f"{code}; {_PEAK}"])) / 1024
+    return int(subprocess.check_output([sys.executable, "-c", f"{code}; {PEAK}"])) / 1024
 
 
 def lazy_ratio(path, setup_name, by="area"):
@@ -84,8 +84,6 @@ def main():
         write(path, 20)
         report("mean by 50, 20 million rows", lazy_ratio(path, "clustered"), 25, peak_mib(path, _CLUSTERED, "area"))
         report("mean by 50, 20 million rows, no clusters", peak=peak_mib(path, _UNCLUSTERED, "area"))
-        write(path, 1, replicates=True)
-        report("mean by 50, 1 million rows, 80 replicates", lazy_ratio(path, "80 replicates"))
         write(path, 5, replicates=True)
         report("mean by 50, 5 million rows, 80 replicates", peak=peak_mib(path, _SUPPLIED, "area"))
         write(path, 1, extra=["county", "tract"])

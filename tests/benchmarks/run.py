@@ -10,6 +10,7 @@ import sys
 SECTIONS = (
     "against_svy",
     "large_files",
+    "engines",
     "reading",
     "tab_book",
     "growth",

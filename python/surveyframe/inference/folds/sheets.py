@@ -1,7 +1,7 @@
 """What is summed of an estimand's quantities in each batch, and how the carried rows then stand for all."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from surveyframe.inference.folds.earlier import Earlier
 from surveyframe.inference.folds.scan import Batch, NotByRow
 from surveyframe.inference.folds.tallies import Cells, Sheet, Table, Tally
 from surveyframe.inference.folds.witnesses import Probe
-from surveyframe.inference.quantity import Quantity
+from surveyframe.inference.quantity import Noise, Quantity
 from surveyframe.inference.view import View, views_of_each
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.variance.rows import Groups
@@ -163,6 +163,13 @@ def _add_view(sheet: Sheet, batch: Batch, imputation: int, view: View) -> None:
         sheet.missing[imputation, name] += int(np.count_nonzero(counted[start:]))
 
 
+class _SummedNoise(Noise):
+    def covariance(self, other: Noise) -> Floats | None:
+        if self.source == other.source and self.level and other.level and self.level[0] != other.level[0]:
+            raise NotByRow  # the products of two levels were not summed
+        return super().covariance(other)
+
+
 def stand_for_all(entries: Sequence[Entry], tables: Tables) -> None:
     """Give the quantities of the carried rows the sums of all the rows, in place of their own values."""
     for number, (_, view, quantity, _) in enumerate(entries):
@@ -170,7 +177,8 @@ def stand_for_all(entries: Sequence[Entry], tables: Tables) -> None:
         quantity.present, *sums = tables["sums", number].placed(view.rows)
         statistic.presummed = sums
         if quantity.noise is not None:
-            quantity.noise = replace(quantity.noise, variance=tables["noise", number].placed(view.rows)[0])
+            noise = quantity.noise
+            quantity.noise = _SummedNoise(tables["noise", number].placed(view.rows)[0], noise.source, noise.level)
         if (table := tables.get(("replicates", number))) is not None:
             totals = table.by(statistic.groups)
             statistic.replicated = totals.reshape(len(sums), len(totals) // len(sums), statistic.groups.size)
