@@ -100,3 +100,22 @@ def test_each_question_has_the_standard_mix_among_its_own_rows():
     tabs = sf.svy_crosstab(design, "~hours + income", banner="~sex", na_rm=True)
     assert_same(tabs.filter(banner="sex"), means, FIGURES)
     assert_same(sf.svy_summary(design, "~hours + income", by="~sex", overall=False).sort("term", "sex"), means, FIGURES)
+
+
+@pytest.mark.parametrize("percent", ["column", "cell"])
+@pytest.mark.parametrize("keywords", [{}, {"strata": "region", "fpc": "N"}])
+def test_letters_of_a_large_sample_without_clusters(percent, keywords, monkeypatch):
+    """They take a path of their own. The joint covariance of several terms does not."""
+    monkeypatch.setattr("surveyframe.variance.component.BLOCK_ENTRIES", 1)
+    data = households().with_columns(N=pl.lit(500))
+    design = SurveyDesign(data, weights="w", **keywords).filter(pl.col("age") > 25)
+    for term in ("edu", "hours"):
+        one = sf.svy_mean(design, term, by="~sex", na_rm=True, vcov=True)
+        two = sf.svy_mean(design, [term, "age"], by="~sex", na_rm=True, vcov=True).filter(term=term)
+        assert_same(one["vcov"].struct.unnest(), two["vcov"].struct.unnest().select(one["label"].to_list()))
+    tabs = sf.svy_crosstab(design, "~edu", banner="~sex", percent=percent, letters=0.5, vcov=True)
+    for women, men in zip(
+        tabs.filter(group="f").rows(named=True), tabs.filter(group="m").rows(named=True), strict=True
+    ):
+        test = sf.svy_contrast(tabs, {"gap": f"`{women['label']}` - `{men['label']}`"})
+        assert bool(women["letters"] or men["letters"]) == (test["p_value"].item() < 0.5)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats, Ints
-from surveyframe.numerics.cells import Grid, Nesting
+from surveyframe.numerics.cells import Grid, Nesting, Occupied
 from surveyframe.variance.forms import Form
 from surveyframe.variance.influence import BLOCK_ENTRIES, Influence, expand_square, stacked
 from surveyframe.variance.residuals import Residuals
@@ -74,12 +75,36 @@ class Component:
         estimates = sum(part.influence.cells.keys for part in parts)
         if not estimates:
             return np.zeros((0, 0))
+        if (
+            len(parts) == 1
+            and not self.residuals.steps
+            and (found := self._covariance_apart(parts[0].influence)) is not None
+        ):
+            return found
         stored = sum(part.influence.values.size for part in parts)
         if estimates * parts[0].influence.cells.units <= max(2 * BLOCK_ENTRIES, 2 * stored):
             matrix = np.concatenate([block for part in parts for block in self.blocks(part)])
             return self._cross(matrix, matrix)
         basis, mixture = self._sparse_factors(parts)
         return mixture @ (mixture @ self._cross(basis, basis)).T
+
+    def _covariance_apart(self, influence: Influence) -> Floats | None:
+        """In one pass, for a large sample without clusters, in which each unit has one key. Otherwise None."""
+        cells, pooled = influence.cells, influence.pooled
+        if not isinstance(cells, Occupied) or not cells.distinct or cells.keys * cells.units <= BLOCK_ENTRIES // 32:
+            return None
+        values = influence.values if pooled is None else pooled.values
+        crossed = sum((form.cross_apart(cells, values) for form in self.forms), np.zeros((cells.keys, cells.keys)))
+        if pooled is None:
+            return crossed
+        # A share's influence is a multiple of its own key's weights, plus a multiple of those of its run.
+        own = divide_or_zero(cells.dot_by_key(influence.values, values), cells.dot_by_key(values, values))
+
+        def mixed(matrix: Floats) -> Floats:
+            runs = matrix.reshape(-1, pooled.block, cells.keys).sum(axis=1).repeat(pooled.block, axis=0)
+            return own[:, None] * matrix + pooled.coefficient[:, None] * runs
+
+        return mixed(mixed(crossed).T)
 
     def within(self, parts: Sequence[Linear], domains: Groups, places: Ints) -> Floats:
         if domains.size <= 1:

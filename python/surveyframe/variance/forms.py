@@ -9,8 +9,8 @@ import numpy as np
 
 from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats, Ints
-from surveyframe.numerics.cells import Binning, Cells, Grid, Nesting, dense
-from surveyframe.numerics.groups import any_by, cross
+from surveyframe.numerics.cells import Binning, Cells, Grid, Nesting, Occupied, dense
+from surveyframe.numerics.groups import any_by, cross, fits_table, sum_by
 from surveyframe.numerics.linalg import cross_product
 
 
@@ -36,6 +36,11 @@ class Form(ABC):
         """left Q right', for dense or sparse matrices with a column for each of the finest units."""
         own = self._merged_matrix(left)
         return self._cross(own, own if right is left else self._merged_matrix(right))
+
+    def cross_apart(self, cells: Occupied, values: Floats) -> Floats:
+        """z'Qz between all keys, where each of the finest units has one key."""
+        matrix = cells.matrix(values)
+        return self.cross(matrix, matrix)
 
     def merged(self, cells: Cells, values: Floats) -> tuple[Cells, Floats]:
         if self.units is None:
@@ -176,6 +181,20 @@ class Spread(Form):
             - _product(left @ pull, right_centres)
             + _product(left_centres, right_centres * self._stratum_scale - right @ pull)
         )
+
+    def cross_apart(self, cells: Occupied, values: Floats) -> Floats:
+        """Two keys then covary only through the strata's means."""
+        size = cells.keys * self.strata.size
+        if self.units is not None or not fits_table(size, len(values)):
+            return super().cross_apart(cells, values)
+        codes, scaled = (
+            cells.key * self.strata.size + cells.at_units(self.strata.codes),
+            cells.at_units(self.scale) * values,
+        )
+        centres = sum_by(codes, cells.at_units(self.shares) * values, size).reshape(cells.keys, -1)
+        pull = sum_by(codes, scaled, size).reshape(cells.keys, -1)
+        squares = np.diag(cells.dot_by_key(scaled, values))
+        return squares - _product(pull, centres) + _product(centres, centres * self._stratum_scale - pull)
 
     def _deviations(self, matrix: Floats) -> Floats:
         strata, centres = self.centres(Grid(*matrix.shape), matrix)
