@@ -42,8 +42,19 @@ def test_a_design_effect_is_found():
     assert types["p_value"][0] < 0.001
 
 
-def test_two_people_are_no_evidence_of_a_design_effect():
-    design = sf.SurveyDesign(pl.DataFrame({"count": [0, 2], "treat": [1, 0]}))
+@pytest.mark.parametrize("name", ["list_mean", "list_test", "cheaters"])
+def test_an_arm_in_one_psu_has_no_standard_error(name):
+    lopsided = DESIGN.filter("~psu == 0 | treat == 0")
+    one_row = CENSUS.filter((pl.col("treat") == 0) | (pl.col("treat").cum_sum() == 1))
+    for design in (lopsided, one_row):
+        found = ESTIMATORS[name][0](design, vcov=True)
+        assert found["estimate"].null_count() == 0
+        assert found["std_error"].is_null().all()
+        assert found["note"].str.contains("an arm lies in one PSU").all()
+
+
+def test_four_people_are_no_evidence_of_a_design_effect():
+    design = sf.SurveyDesign(pl.DataFrame({"count": [0, 0, 2, 2], "treat": [1, 1, 0, 0]}))
     found = sf.list_test(design, "~count", treat="~treat", items=2)
     assert found["p_value"].is_null().all()
     assert_clean(found)
@@ -190,7 +201,7 @@ def test_imputations_are_pooled(name):
 @pytest.mark.parametrize("name", ESTIMATORS)
 @pytest.mark.parametrize("kind", ["clustered", "census"])
 def test_a_lazy_design_gives_the_same(name, kind, monkeypatch):
-    streams = kind == "clustered" and name.startswith(("list_mean", "anchor", "rr_mean", "svy_ttest"))
+    streams = kind == "clustered" and name.startswith(("anchor", "rr_mean", "svy_ttest"))
     in_small_batches(monkeypatch, rows=250, may_collect=not streams)
     call = ESTIMATORS[name][0]
     assert_same(call(design_of(DATA.lazy(), kind), by="~region"), call(design_of(DATA, kind), by="~region"))

@@ -74,7 +74,7 @@ def test_the_joint_likelihood_of_a_hidden_predictor():
 
 @pytest.mark.parametrize(("outcome", "family"), [("voted", "binomial"), ("score", "gaussian")])
 def test_a_trait_that_was_asked_openly_is_an_ordinary_predictor(outcome, family):
-    hidden = sf.fit_glm(DESIGN, f"{outcome} ~ x + group * hidden(trait)", device=OPEN, family=family, df=30)
+    hidden = sf.fit_glm(DESIGN, f"{outcome} ~ x + group * hidden(trait)", device=sf.Direct(), family=family, df=30)
     plain = sf.fit_glm(DESIGN, f"{outcome} ~ x + group * trait", family=family, df=30)
     assert_same(hidden.tidy(), plain.tidy(), FIGURES, tolerance=1e-6)
     assert_same(hidden.test("~hidden(trait)"), plain.test("~trait"), ["statistic", "p_value"], tolerance=1e-6)
@@ -138,6 +138,7 @@ def test_a_list_whose_difference_is_negative_gives_nulls():
     ("formula", "device", "message"),
     [
         ("voted ~ hidden(said) + hidden(cross)", FORCED, "one hidden predictor"),
+        ("voted ~ I(x * hidden(said))", FORCED, "outside any function"),
         ("voted ~ hidden(said) + said", FORCED, "'said' is the answer"),
         ("voted ~ hidden(amount)", sf.DeviceI([1, 2], [0, 1]), "yes/no trait"),
         ("voted ~ hidden(said)", None, "needs the device"),

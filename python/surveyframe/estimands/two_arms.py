@@ -27,6 +27,18 @@ ONE_ARM = "one arm has no rows"
 _ROUNDING = 1e-13
 
 
+def has_lone_arm(view: View, second: Bools, present: Bools | None) -> Bools:
+    """The domains in which an arm is one row or lies in one PSU, so that its variance would count as 0."""
+    support = view.sample.variance.support(view.domains.within(second.astype(np.intp), 2), present)
+    return np.asarray((support.single_psu | (support.rows == 1)).reshape(-1, 2).any(axis=1))
+
+
+def without_error(found: Estimates, lone: Bools) -> Estimates:
+    lone = lone & ~np.isnan(found.estimate)
+    found = found.noting(lone, "no standard error: an arm lies in one PSU")
+    return replace(found, variance=np.where(lone, np.nan, found.variance))
+
+
 class Derived(NamedTuple):
     #: (domain, estimate)
     values: Floats
@@ -61,7 +73,12 @@ class OfTwoArms(Estimand):
         (shares,) = estimate_readings([reading], options, within=not options.vcov)
         derived = self.derive(shares.estimate.reshape(-1, width))
         found = self._by_delta_method(shares, derived)
-        return _with_noise(found, views, own, present, derived) if loses_noise(views[0]) else found
+        if loses_noise(views[0]):
+            found = _with_noise(found, views, own, present, derived)
+        lone = np.zeros(domains.size, dtype=np.bool_)
+        for view in views:
+            lone[view.places] = has_lone_arm(view, cells >= self.answers, present)
+        return without_error(found, lone[found.keys.domain])
 
     def _by_delta_method(self, shares: Estimates, derived: Derived) -> Estimates:
         (count, terms, width), slopes = derived.slopes.shape, zero_for_nan(derived.slopes)
@@ -113,9 +130,7 @@ def _with_noise(
 def _cell_influences(shares: Shares, slopes: Floats) -> Floats:
     """The influence (domain, estimate, cell) of a row in each cell."""
     weights = shares.totals()[0].reshape(len(slopes), 1, 2, shares.block)
-    by_arm, inverse = (
-        slopes.reshape(*slopes.shape[:2], 2, shares.block),
-        divide_or_zero(1.0, weights.sum(3, keepdims=True)),
-    )
+    by_arm = slopes.reshape(*slopes.shape[:2], 2, shares.block)
+    inverse = divide_or_zero(1.0, weights.sum(axis=3, keepdims=True))
     means = (by_arm * weights).sum(axis=3, keepdims=True) * inverse
     return ((by_arm - means) * inverse).reshape(slopes.shape)

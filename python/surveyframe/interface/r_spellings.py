@@ -13,8 +13,11 @@ _FUNCTIONS = {
     **dict.fromkeys(("confint", "SE", "cv"), "the columns std_error, conf_low, conf_high and cv of every result"),
     "as_svrepdesign": "design.as_replicates",
     "degf": "design.df",
+    "ict_test": "list_test",
+    "ictreg": "list_glm",
     "postStratify": "post_stratify",
     "regTermTest": "fit_glm(...).test",
+    "rrreg": "rr_glm",
     "subset": "design.filter",
     "svyciprop": "svy_prop",
     "svycoxph": "svy_cox",
@@ -32,6 +35,7 @@ _FUNCTIONS = {
 
 #: From R's keyword to ours, of which a function has at most one.
 _KEYWORDS = {
+    "J": ("items",),
     "aggregate_stage": ("within",),
     "alpha": ("conf_level",),
     "calfun": ("method",),

@@ -9,9 +9,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from surveyframe.devices.base import indicator_noise
 from surveyframe.errors import FormulaError, SurveyError
 from surveyframe.formula.algebra import expand
-from surveyframe.formula.syntax import Call, Chain, Constant, Node
+from surveyframe.formula.syntax import Call, Chain, Constant, Node, children
 from surveyframe.formula.terms import Term
 from surveyframe.inference.answers import Answers
 from surveyframe.inference.view import View, both
@@ -126,11 +127,20 @@ class _Joint(Likelihood):
         return score_noise(lambda *answer: self._scores(means, response[0], *answer)[:3], response[1:], self.chances)
 
 
+def _hidden_calls(node: Node) -> Iterator[Call]:
+    if isinstance(node, Call) and node.function == "hidden":
+        yield node
+    for child in children(node):
+        yield from _hidden_calls(child)
+
+
 def hidden_call(right: Node) -> Call | None:
     """The formula's `hidden(z)`, if it has one."""
-    found = [node for node in expand(right).variables if isinstance(node, Call) and node.function == "hidden"]
-    if len(found) > 1 or any(len(call.arguments) != 1 or call.keywords for call in found):
-        raise FormulaError("A model takes one hidden predictor, with its answer, as in 'y ~ x + hidden(z)'.")
+    found, variables = list(dict.fromkeys(_hidden_calls(right))), expand(right).variables
+    if len(found) > 1 or any(call not in variables or len(call.arguments) != 1 or call.keywords for call in found):
+        raise FormulaError(
+            "A model takes one hidden predictor, outside any function, as in 'y ~ x + hidden(z)' or 'x * hidden(z)'."
+        )
     return found[0] if found else None
 
 
@@ -167,7 +177,8 @@ class HiddenPredictor(Family):
         outcome, hidden = self.outcome.read(view), self.answers.one(view, "hidden()")
         present = both(outcome.present, hidden.present)
         if self.name == "gaussian":
-            if not self.answers.device_for(view.frame).hides_trait:
+            is_open = not hidden.noise.any() and not indicator_noise(hidden.values).any()
+            if not (is_open or self.answers.device_for(view.frame).hides_trait):
                 raise SurveyError("hidden() needs a device for a yes/no trait, such as Warner(0.7). Check device=.")
             return Response(np.array([outcome.values, hidden.values, hidden.noise]), present, alone=True)
         if (outcome.values != np.rint(outcome.values)).any():

@@ -99,9 +99,8 @@ class _Binomial(Likelihood):
     def starts(self, equations: Rowwise) -> Iterator[Floats]:
         """The same chances for everyone, from the arms' means."""
         (count, treated), weights = equations.response, np.abs(equations.weights)
-        with_item, without = (
-            divide_or_zero((arm * count).sum(), arm.sum()) for arm in (weights * treated, weights * (1 - treated))
-        )
+        arms = weights * treated, weights * (1 - treated)
+        with_item, without = (divide_or_zero((arm * count).sum(), arm.sum()) for arm in arms)
         trait, item = np.clip(with_item - without, 0.1, 0.9), np.clip(without / self.items, 0.02, 0.98)
         yield equations.least_squares(_LOGIT.of_mean(trait)) + equations.least_squares(_LOGIT.of_mean(item), 1)
 

@@ -1,11 +1,12 @@
 """The share with a trait, or the mean of an amount, from a list experiment (Miller 1984; Droitcour et al. 1991)."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from surveyframe.errors import FormulaError
-from surveyframe.estimands.two_arms import ONE_ARM
+from surveyframe.estimands.two_arms import ONE_ARM, has_lone_arm, without_error
 from surveyframe.formula.terms import Term
 from surveyframe.inference.estimand import Descriptive
 from surveyframe.inference.lists import check_counts, check_items, read_treated
@@ -28,9 +29,6 @@ class ListMean(Descriptive):
         self.counts, self.treat, self.items = counts, treat, None if items is None else check_items(items)
         self.terms, self.name = [*counts, treat], " + ".join(term.name for term in counts)
 
-    def streams(self, options: Options) -> bool:
-        return True
-
     def _read(self, view: View) -> tuple[list[Floats], Bools, Bools | None]:
         treated, present = read_treated(view, self.treat)
         counts = []
@@ -52,11 +50,12 @@ class ListMean(Descriptive):
             totals = statistic.totals()
             among = _least_variance(statistic, totals, counts, present)
             noise = SplitNoise.of(view, self.name, row_influence(statistic, totals), present, among)
-        yield Quantity({"term": self.name}, statistic, present, noise, finish=_noted)
+        finish = partial(_noted, has_lone_arm(view, treated, present))
+        yield Quantity({"term": self.name}, statistic, present, noise, finish=finish)
 
 
-def _noted(found: Estimates) -> Estimates:
-    return found.noting(np.isnan(found.estimate) & (found.n > 0), ONE_ARM)
+def _noted(lone: Bools, found: Estimates) -> Estimates:
+    return without_error(found, lone).noting(np.isnan(found.estimate) & (found.n > 0), ONE_ARM)
 
 
 def _least_variance(

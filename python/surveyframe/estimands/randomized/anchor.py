@@ -49,9 +49,8 @@ class AnchoredMeans(Descriptive):
         (whole,) = self.answers.hidden(view, [self.anchor])
         for hidden in self.answers.all_hidden(view):
             present, name = both(hidden.present, whole.present), hidden.labels["term"]
-            anchor = Hidden(
-                {"term": f"anchor of {name}"}, only(whole.values, present), only(whole.noise, present), present
-            )
+            labels = {"term": f"anchor of {name}"}
+            anchor = Hidden(labels, only(whole.values, present), only(whole.noise, present), present)
             columns = [only(hidden.values - anchor.values, present), only(1 - 2 * anchor.values, present)]
             statistic, noise = Ratio(view.domains, columns), None
             if loses_noise(view):  # who is attentive is as much a matter of chance as the device's draw
