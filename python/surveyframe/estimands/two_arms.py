@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +11,14 @@ import polars as pl
 
 from surveyframe.inference.estimand import Estimand
 from surveyframe.inference.estimation import Reading, estimate_readings
-from surveyframe.inference.noise import restore_noise
 from surveyframe.inference.options import Options
 from surveyframe.inference.quantity import Quantity
 from surveyframe.inference.results import Estimates, Keys
-from surveyframe.inference.split_noise import SplitNoise, loses_noise
-from surveyframe.inference.view import View, check_size, only
+from surveyframe.inference.split_noise import loses_noise
+from surveyframe.inference.view import View, check_size
 from surveyframe.numerics.arithmetic import divide_or_zero, zero_for_nan
 from surveyframe.numerics.arrays import Bools, Floats, Ints
-from surveyframe.statistics.totals import Shares, Total
-from surveyframe.variance.base import Estimated
+from surveyframe.statistics.totals import Shares
 from surveyframe.variance.within import blocks_of
 
 ONE_ARM = "one arm has no rows"
@@ -74,7 +73,7 @@ class OfTwoArms(Estimand):
         derived = self.derive(shares.estimate.reshape(-1, width))
         found = self._by_delta_method(shares, derived)
         if loses_noise(views[0]):
-            found = _with_noise(found, views, own, present, derived)
+            found = _with_noise(found, views, own, derived)
         lone = np.zeros(domains.size, dtype=np.bool_)
         for view in views:
             lone[view.places] = has_lone_arm(view, cells >= self.answers, present)
@@ -102,35 +101,55 @@ class OfTwoArms(Estimand):
         return found.noting(one_arm & (found.n > 0), ONE_ARM)
 
 
-def _with_noise(
-    found: Estimates,
-    views: Sequence[View],
-    shares: Sequence[Shares],
-    present: Bools | None,
-    derived: Derived,
-) -> Estimates:
-    quantities, rows, terms = [], [], derived.values.shape[1]
-    exclusive = derived.among is None
-    among = derived.values * (1 - derived.values) if derived.among is None else derived.among
-    for view, own in zip(views, shares, strict=True):
-        influences = _cell_influences(own, zero_for_nan(derived.slopes[view.places]))
-        for term in range(terms):
-            influence = only(influences[:, term].ravel().take(np.asarray(own.groups.codes)), present)
-            share = derived.values[view.places, term] if exclusive else None
-            noise = SplitNoise.of(view, "arms", influence, present, among[view.places, term], term, share)
-            quantities.append(Quantity({}, Total(view.domains, [None]), present, noise))
-            rows.append(view.places * terms + term)
-    order = np.concatenate(rows)
-    listed = found.take(order)
-    raw = Estimated([], listed.estimate, listed.variance, listed.covariance)
-    restore_noise(views[0].sample.variance, quantities, raw)
-    return replace(listed, variance=raw.variance, covariance=raw.covariance).take(np.argsort(order))
+def _with_noise(found: Estimates, views: Sequence[View], shares: Sequence[Shares], derived: Derived) -> Estimates:
+    """As `SplitNoise`, but by cell of the first view's domains, since all rows of one have the same influence."""
+    finest, rows, (count, terms) = shares[0], views[0].rows, derived.values.shape
+    fractions = views[0].sample.variance.sampling_fractions(rows)
+    assert fractions is not None
+    lost = finest.groups.total(fractions * rows.weights * finest.weighted(0)).reshape(-1, 2 * finest.block)
+    parts = [_Influences.of(view, own, views[0], derived) for view, own in zip(views, shares, strict=True)]
+    variance = found.variance.reshape(count, terms).copy()
+    for part in parts:
+        np.add.at(variance, part.places, np.einsum("dtt->dt", part.noise(part, lost)))
+    if found.covariance is None:
+        return replace(found, variance=variance.ravel())
+    covariance = found.covariance.reshape(count, terms, count, terms).swapaxes(1, 2).copy()
+    for first, second in product(parts, parts):
+        np.add.at(covariance, (first.places, second.places), first.noise(second, lost))
+    return replace(
+        found, variance=variance.ravel(), covariance=covariance.swapaxes(1, 2).reshape(found.covariance.shape)
+    )
 
 
-def _cell_influences(shares: Shares, slopes: Floats) -> Floats:
-    """The influence (domain, estimate, cell) of a row in each cell."""
-    weights = shares.totals()[0].reshape(len(slopes), 1, 2, shares.block)
-    by_arm = slopes.reshape(*slopes.shape[:2], 2, shares.block)
-    inverse = divide_or_zero(1.0, weights.sum(axis=3, keepdims=True))
-    means = (by_arm * weights).sum(axis=3, keepdims=True) * inverse
-    return ((by_arm - means) * inverse).reshape(slopes.shape)
+class _Influences(NamedTuple):
+    """Of one view's estimates. The first axis has the finest domains, each of which lies in one of the view's."""
+
+    #: That domain's place in the result.
+    places: Ints
+    #: (domain, estimate, cell)
+    by_cell: Floats
+    #: The covariances (domain, estimate, estimate) of the hidden values among its people, and one over their weight.
+    among: Floats
+    inverse: Floats
+
+    @classmethod
+    def of(cls, view: View, shares: Shares, finest: View, derived: Derived) -> "_Influences":
+        own = np.zeros(finest.domains.size, dtype=np.intp)
+        if view.domains.codes is not None:
+            own[finest.domains.codes] = view.domains.codes
+        places, weights = view.places[own], shares.totals()[0].reshape(-1, 1, 2, shares.block)[own]
+        slopes, values = zero_for_nan(derived.slopes[places]), zero_for_nan(derived.values[places])
+        by_arm = slopes.reshape(*values.shape, 2, shares.block)
+        inverse = divide_or_zero(1.0, weights.sum(axis=3, keepdims=True))
+        means = (by_arm * weights).sum(axis=3, keepdims=True) * inverse
+        if derived.among is None:
+            among = values[:, :, None] * (np.eye(values.shape[1]) - values[:, None])
+        else:
+            among = zero_for_nan(derived.among[places])[:, :, None] * np.eye(values.shape[1])
+        by_cell = ((by_arm - means) * inverse).reshape(slopes.shape)
+        return cls(places, by_cell, among, divide_or_zero(1.0, weights.sum(axis=(1, 2, 3))))
+
+    def noise(self, other: "_Influences", lost: Floats) -> Floats:
+        """(domain, estimate, the other's estimate), from each cell's sum of f w^2."""
+        sampled = (self.among + other.among) / 2 * (lost.sum(axis=1) * self.inverse * other.inverse)[:, None, None]
+        return (self.by_cell * lost[:, None]) @ other.by_cell.mT - sampled

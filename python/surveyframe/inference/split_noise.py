@@ -32,22 +32,10 @@ class SplitNoise(Noise):
     influence: Floats
     #: By row, the variance of the hidden value among the people of its domain, or a lower bound for it.
     among: Floats
-    #: If the estimate is the share of one of several exclusive types: the type, and by row its domain's share.
-    kind: Hashable = None
-    share: Floats | float = 0.0
 
     @classmethod
-    def of(
-        cls,
-        view: View,
-        source: Hashable,
-        influence: Floats,
-        present: Bools | None,
-        among: Floats,
-        kind: Hashable = None,
-        share: Floats | None = None,
-    ) -> "SplitNoise":
-        """`among` and `share` are by domain."""
+    def of(cls, view: View, source: Hashable, influence: Floats, present: Bools | None, among: Floats) -> "SplitNoise":
+        """`among` is by domain."""
         domains = view.domains
         factor = only(domains.at_rows(divide_or_zero(1.0, domains.weighted_total(present))), present)
         return cls(
@@ -57,12 +45,10 @@ class SplitNoise(Noise):
             on_estimate=True,
             influence=influence,
             among=domains.at_rows(zero_for_nan(among)),
-            kind=kind,
-            share=0.0 if share is None else domains.at_rows(zero_for_nan(share)),
         )
 
     def covariance(self, other: Noise) -> Floats | None:
         if not isinstance(other, SplitNoise) or other.source != self.source:
             return None
-        among = (self.among + other.among) / 2 if other.kind == self.kind else -self.share * other.share
+        among = (self.among + other.among) / 2
         return self.influence * other.influence - among * self.factor * other.factor  # type: ignore[operator]

@@ -88,7 +88,7 @@ def linearize(statistic: Statistic, totals: Floats, cells: Cells, sums: Sequence
         shares = zero_for_nan(statistic.finish(totals))
         gradient[0, shares == 1] = 0  # its two parts would cancel only to rounding error
     values = sums[0] * cells.at_keys(gradient[0])
-    for column in range(1, len(sums)):
+    for column in range(1, len(sums) - statistic.carried):
         values += sums[column] * cells.at_keys(gradient[column])
     if not block:
         return Influence(cells, values)

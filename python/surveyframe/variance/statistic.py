@@ -69,7 +69,7 @@ class Statistic(ABC):
             else binning.sum(self.weighted(column))
             for column, values in enumerate(self.columns[: len(self.columns) - self.carried])
         ]
-        return sums + [np.zeros_like(sums[0])] * self.carried if self.carried else sums
+        return sums + [np.zeros(sums[0].shape)] * self.carried if self.carried else sums
 
     def totals(self) -> Floats:
         if self.presummed is not None:

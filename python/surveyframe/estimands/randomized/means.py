@@ -40,12 +40,10 @@ class HiddenTotals(Descriptive):
     def quantities(self, view: View, options: Options) -> Iterator[Quantity]:
         for question in self.answers.questions:
             for hidden in self.answers.hidden(view, question):
-                quantity = self.quantity(view, question, hidden)
-                quantity.skewed = self.interval != "t"
-                yield quantity
+                yield self.quantity(view, question, hidden)
 
     def quantity(self, view: View, question: Sequence[Term], hidden: Hidden) -> Quantity:
-        return hidden_quantity(view, hidden, 1.0)
+        return replace(hidden_quantity(view, hidden, 1.0), skewed=self.interval != "t")
 
     def report(self, found: Estimates, options: Options) -> Table:
         return self.table(found, options, None)
@@ -74,6 +72,8 @@ class HiddenMeans(HiddenTotals):
             )
         quantity = hidden_quantity(view, hidden, None if self.size is None else 1 / self.size)
         variances = self.answers.trait_variances(view, question) if self.interval is None else None
+        wilson = variances is not None and all(device.hides_trait for device in self.answers.devices.values())
+        quantity.skewed = self.interval != "t" and not wilson
         if variances is not None and np.ndim(variances[0]) == 0:
             quantity.finish = partial(_with_rates, *variances)
         elif variances is not None:
