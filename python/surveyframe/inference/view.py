@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from surveyframe.design.imputations import alike
 from surveyframe.design.sample import Sample
@@ -21,29 +20,11 @@ from surveyframe.inference.results import Keys
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.statistics.whole import AT_HAND, Whole
 from surveyframe.variance.rows import Groups, Rows
-from surveyframe.variance.statistic import Statistic
 
 T = TypeVar("T")
 
 MAX_LEVELS = 100_000
 MAX_ESTIMATES = 20_000_000
-
-
-@dataclass(eq=False)
-class Quantity:
-    """A statistic, and what the result needs to know about it. Its groups are the domains, or levels within them."""
-
-    #: The columns that name its estimates within a domain, such as `term` and `level`: one value, or a Series.
-    labels: Mapping[str, Any]
-    statistic: Statistic
-    #: Which rows it uses; None if all.
-    present: NDArray[Any] | None = None
-    #: Each row's own variance in the statistic's first column, as from a randomizing device; 0 for a row not used.
-    noise: Floats | None = None
-    #: The groups whose rows and degrees of freedom are reported, if they are finer than the domains.
-    basis: Groups | None = None
-    #: The order in which to list its estimates within a domain, if not their own.
-    order: Ints | None = None
 
 
 @dataclass(eq=False)

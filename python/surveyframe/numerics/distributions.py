@@ -24,13 +24,6 @@ def t_p_value(statistic: Any, df: Any) -> Floats:
     return 2 * stdtr(df, -np.abs(statistic))
 
 
-def f_p_value(statistic: float, df: float, df_denom: float) -> float:
-    """The upper tail of F. With infinite `df_denom`, that of chi-square over its degrees of freedom."""
-    from scipy.special import chdtrc, fdtrc
-
-    return float(chdtrc(df, statistic * df) if np.isinf(df_denom) else fdtrc(df, df_denom, statistic))
-
-
 def normal_quantile(shares: Floats) -> Floats:
     from scipy.special import ndtri
 

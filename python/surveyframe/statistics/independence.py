@@ -1,40 +1,10 @@
 """Tests of independence in a two-way table, from its estimated cells and their covariance."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from surveyframe.numerics.arithmetic import divide, divide_or_zero
 from surveyframe.numerics.arrays import Floats
-from surveyframe.numerics.distributions import f_p_value
-from surveyframe.numerics.linalg import independent_columns, scaled_inverse
 from surveyframe.statistics.wald import Tests, f_tests, inverses, wald_tests
-
-
-class Test(NamedTuple):
-    statistic: float = np.nan
-    df: float = np.nan
-    df_denom: float = np.nan
-    p_value: float = np.nan
-    note: str | None = None
-
-
-NO_DF = "no degrees of freedom are left for the test; df= sets them"
-NO_VARIANCE = "the covariance is singular or unknown: too few PSUs for so many comparisons"
-
-
-def f_test(statistic: float, df: float, df_denom: float) -> Test:
-    if not df_denom > 0:
-        return Test(statistic, df, 0, note=NO_DF)
-    return Test(statistic, df, df_denom, f_p_value(statistic, df, df_denom))
-
-
-def wald(estimates: Floats, covariance: Floats, df_denom: float) -> Test:
-    """The F test that all `estimates` are 0."""
-    if not np.isfinite(covariance).all() or not independent_columns(covariance, 1e-12).all():
-        return Test(df=len(estimates), note=NO_VARIANCE)
-    distance = float(estimates @ scaled_inverse(covariance, 1e-12) @ estimates)
-    return f_test(distance / len(estimates), len(estimates), df_denom)
 
 
 def _contrasts(levels: int) -> Floats:

@@ -39,7 +39,7 @@ def inverses(covariance: Floats) -> tuple[Floats, Bools]:
     values, vectors = np.linalg.eigh(zero_for_nan(covariance) * scales)
     kept = values > _SINGULAR
     inverse = (vectors * divide_or_zero(1.0, values * kept)[..., None, :]) @ vectors.mT * scales
-    return inverse, kept.all(axis=-1) & np.isfinite(covariance).all(axis=(-2, -1))
+    return inverse, np.asarray(kept.all(axis=-1) & np.isfinite(covariance).all(axis=(-2, -1)))
 
 
 def wald_tests(estimates: Floats, covariance: Floats, df_denom: Floats | float) -> Tests:

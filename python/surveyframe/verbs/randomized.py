@@ -1,7 +1,7 @@
 """Means, totals and variances of a value hidden by a randomizing device."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import polars as pl
 
@@ -9,7 +9,6 @@ from surveyframe.design.survey_design import SurveyDesign, population_of, rows_b
 from surveyframe.devices import DeviceI
 from surveyframe.estimands.randomized.anchor import AnchoredMeans
 from surveyframe.estimands.randomized.means import HiddenMeans, HiddenTotals, Method, MethodsCompared, population_size
-from surveyframe.estimands.randomized.trait_limits import trait_limits
 from surveyframe.estimands.randomized.transform import with_unbiased_values
 from surveyframe.estimands.randomized.variances import HiddenVariances
 from surveyframe.formula.terms import Terms, resolve_one
@@ -232,7 +231,3 @@ def rr_var(
     options = Options(by=by, overall=overall, na_rm=na_rm, conf_level=conf_level, df=df, vcov=vcov)
     answers = Answers.of(design, formula, device, device_by)
     return run(design, HiddenVariances(answers, interval), options)
-
-
-def trait_interval(result: Any, without: Any, with_trait: Any) -> Any:
-    return trait_limits(result, without, with_trait, result.options.conf_level)
