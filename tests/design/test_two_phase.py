@@ -45,7 +45,7 @@ def assert_unbiased(found, chances):
 
 def totals_by_copy(design):
     """From the variance itself, since a verb shows an estimate below 0 as null."""
-    from surveyframe.design.survey_design import sample_of
+    from surveyframe.design.access import sample_of
     from surveyframe.statistics.totals import Total
     from surveyframe.variance.rows import Groups
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import surveyframe as sf
-from surveyframe.design.survey_design import schema_of
+from surveyframe.design.access import schema_of
 from surveyframe.formula.terms import resolve_some
 from surveyframe.inference.estimand import Descriptive
 from surveyframe.inference.options import Options

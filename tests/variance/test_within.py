@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import surveyframe as sf
-from surveyframe.design.survey_design import schema_of
+from surveyframe.design.access import schema_of
 from surveyframe.estimands.means import Means, Totals
 from surveyframe.estimands.shares import Cells
 from surveyframe.formula.terms import resolve

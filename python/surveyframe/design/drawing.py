@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from surveyframe.design.access import assemble
 from surveyframe.design.inclusion import proportional
 from surveyframe.design.population import Population
 from surveyframe.design.sample import Sample
 from surveyframe.design.selection import SELECTORS
 from surveyframe.design.structure import Structure
-from surveyframe.design.survey_design import SurveyDesign, assemble
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import DesignError, check_choice, check_count, listing
 from surveyframe.formula.columns import encode, level_name, level_names
 from surveyframe.formula.terms import Term, Terms, resolve_one
@@ -74,7 +75,7 @@ def draw(
         squares = units.strata.sum(np.where(probs < 1, probs**2, 0))[np.unique(units.strata.codes[chosen])]
         joint = Joint("hartley-rao", "yg", population_squares=squares)
     sample = Sample(data, 1 / stage.at_rows(probs[chosen]), Linearized(Sampling((stage,), "fail", joint)))
-    return assemble([sample], recipe, Population(frame))
+    return assemble(SurveyDesign, [sample], recipe, Population(frame))
 
 
 def _first_stage(recipe: Structure, frame: pl.DataFrame) -> Stage:

@@ -1,13 +1,26 @@
 """The SurveyDesign class."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import polars as pl
 
 from surveyframe.design import description, export, operations, projection
 from surveyframe.design import imputations as imputing
+from surveyframe.design.access import (
+    DesignParts,
+    changed,
+    imputations_of,
+    paired_states,
+    rows_by_imputation,
+    sample_of,
+    schema_of,
+    weighted,
+    widened,
+    with_new_columns,
+    with_states,
+)
 from surveyframe.design.arguments import structure
 from surveyframe.design.deferred import Deferred, Origin, Recipe
 from surveyframe.design.operations import Operation
@@ -16,9 +29,8 @@ from surveyframe.design.replication import methods
 from surveyframe.design.sample import Sample
 from surveyframe.design.structure import check_population
 from surveyframe.design.supplied import check_rho, supplied
-from surveyframe.design.weighting.plans import Plan
 from surveyframe.design.weighting.second_phase import TwoPhase
-from surveyframe.errors import DesignError, SurveyError, check_choice, check_count, check_flag, check_method
+from surveyframe.errors import check_choice, check_count, check_flag, check_method
 from surveyframe.formula.terms import Terms, columns_of, resolve
 from surveyframe.formula.unordered import with_enums
 from surveyframe.interface.public import public
@@ -33,10 +45,9 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-State: TypeAlias = Sample | Deferred
 
 
-class SurveyDesign:
+class SurveyDesign(DesignParts):
     """A frame with its weights and the way it was sampled. R: `svydesign`.
 
     Designs are immutable: whatever changes one returns a new one.
@@ -71,11 +82,7 @@ class SurveyDesign:
           weights    10 to 30, sum 80; Kish effective size 3
     """
 
-    __slots__ = ("_population", "_recipe", "_states")
-    #: One, or one for each imputation.
-    _states: Sequence[State]
-    _recipe: Recipe
-    _population: Population
+    __slots__ = ()
 
     @public
     def __init__(
@@ -281,7 +288,7 @@ class SurveyDesign:
         """Add or replace columns, as in polars. The design variables stay as they were. R: `update`."""
         listed = [operations.as_expression(expr) for expr in operations.flattened(exprs)]
         listed += [operations.as_expression(expr).alias(name) for name, expr in named_exprs.items()]
-        return _with_columns(self, [listed] * len(self._states))
+        return with_new_columns(self, [listed] * len(self._states))
 
     @public
     def join(self, other: Any, on: Terms, how: str = "inner", *, suffix: str = "_right") -> "SurveyDesign":
@@ -291,8 +298,8 @@ class SurveyDesign:
         """
         check_choice("how", how, ("inner", "left"))
         lookup = operations.lookup(collected(other, "other"), on, how, suffix, schema_of(self))
-        states = [_widened(state, lookup.operation, lookup.joined) for state in self._states]
-        return assemble(states, self._recipe, self._population)
+        states = [widened(state, lookup.operation, lookup.joined) for state in self._states]
+        return with_states(self, states)
 
     @public
     def with_imputations(
@@ -325,11 +332,11 @@ class SurveyDesign:
         schema = schema_of(self)
         if isinstance(imputations, Mapping) and index is None and on is None:
             exprs = imputing.plausible_values(imputations, schema)
-            return _with_columns(assemble(_paired(self, len(exprs)), self._recipe, self._population), exprs)
+            return with_new_columns(with_states(self, paired_states(self, len(exprs))), exprs)
         completions = imputing.completions(imputations, index, on, schema, columns_of(self._recipe.terms))
-        pairs = zip(_paired(self, len(completions)), completions, strict=True)
-        states = [_widened(state, each.operation, each.schema_after) for state, each in pairs]
-        return assemble(states, self._recipe, self._population)
+        pairs = zip(paired_states(self, len(completions)), completions, strict=True)
+        states = [widened(state, each.operation, each.schema_after) for state, each in pairs]
+        return with_states(self, states)
 
     @public
     def group_by(self, *by: Terms, overall: bool | str = False) -> "GroupedDesign":
@@ -477,91 +484,3 @@ class SurveyDesign:
 
     def _repr_html_(self) -> str:
         return description.as_html(self._described())
-
-
-# The package's own access to a design.
-
-
-def assemble(states: Sequence[State], recipe: Recipe, population: Population) -> SurveyDesign:
-    design = SurveyDesign.__new__(SurveyDesign)
-    design._states, design._recipe, design._population = states, recipe, population
-    return design
-
-
-def states_of(design: SurveyDesign) -> Sequence[State]:
-    if not isinstance(design, SurveyDesign):
-        raise SurveyError(
-            f"The first argument must be a SurveyDesign, not {type(design).__name__}. "
-            "Wrap the data in one, and put the formula second."
-        )
-    return design._states
-
-
-def imputations_of(design: SurveyDesign) -> list[SurveyDesign]:
-    """Each imputation as a design of its own; without any, the design itself."""
-    states = states_of(design)
-    return [design] if len(states) == 1 else [assemble([state], design._recipe, design._population) for state in states]
-
-
-def rows_by_imputation(design: SurveyDesign, rows: Callable[[SurveyDesign], pl.DataFrame]) -> pl.DataFrame:
-    """For what cannot be pooled: `rows(design)`, or each imputation's rows with its number."""
-    frames = [rows(one) for one in imputations_of(design)]
-    return frames[0] if len(frames) == 1 else imputing.numbered(frames)
-
-
-def schema_of(design: SurveyDesign) -> pl.DataFrame:
-    """A frame with the design's columns, to resolve terms against."""
-    return states_of(design)[0].frame
-
-
-def sample_of(design: SurveyDesign, columns: Iterable[str] | None, *, fixed_order: bool = False) -> Sample:
-    """The sample in memory, with at least these columns (None: all). Rows that the user sees need a fixed order."""
-    state, *others = states_of(design)
-    if others:
-        raise DesignError("This needs one data set, and the design has imputations. Do it before with_imputations.")
-    return state if isinstance(state, Sample) else state.query(columns, fixed_order=fixed_order).collect()
-
-
-def population_of(design: SurveyDesign) -> Population:
-    states_of(design)
-    return design._population
-
-
-def changed(design: SurveyDesign, operation: Operation, population: Population | None = None) -> SurveyDesign:
-    states = states_of(design)
-    samples = [state for state in states if isinstance(state, Sample)]
-    lazy = [state.then(operation) for state in states if isinstance(state, Deferred)]
-    return assemble(
-        lazy or imputing.applied_to_each(operation, samples), design._recipe, population or design._population
-    )
-
-
-def weighted(design: SurveyDesign, plan: Plan) -> SurveyDesign:
-    result = changed(design, plan.operation)
-    sample_of(imputations_of(result)[0], ())  # so that a lazy design refuses a target now, and not at some later verb
-    return result
-
-
-def with_sample(design: SurveyDesign, sample: Sample) -> SurveyDesign:
-    return assemble([sample], design._recipe, design._population)
-
-
-def _with_columns(design: SurveyDesign, exprs: Sequence[Sequence[pl.Expr]]) -> SurveyDesign:
-    """`exprs` has a list for each imputation."""
-    states: list[State] = []
-    for state, own in zip(design._states, exprs, strict=True):
-        columns, schema = operations.new_columns(own, state.frame)
-        states.append(state.then(columns, schema) if isinstance(state, Deferred) else columns.operation.apply(state))
-    return assemble(states, design._recipe, design._population.changing(columns.writes.intersection(design.columns)))
-
-
-def _widened(state: State, operation: Operation, schema_after: Callable[[pl.DataFrame], pl.DataFrame]) -> State:
-    return state.then(operation, schema_after(state.frame)) if isinstance(state, Deferred) else operation.apply(state)
-
-
-def _paired(design: SurveyDesign, count: int) -> list[State]:
-    """A state for each of so many new imputations, which go with any earlier ones in order."""
-    states = list(design._states)
-    if len(states) not in (1, count):
-        raise DesignError(f"The design has {len(states)} imputations, and these are {count}. Give as many.")
-    return states * count if len(states) == 1 else states

@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
+from surveyframe.design.access import changed, sample_of, with_sample
 from surveyframe.design.operations import Operation
 from surveyframe.design.sample import Sample
-from surveyframe.design.survey_design import SurveyDesign, changed, sample_of, with_sample
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import SurveyError, listing
 from surveyframe.formula.terms import Term
 from surveyframe.inference.estimand import Descriptive

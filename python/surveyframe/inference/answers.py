@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, schema_of
+from surveyframe.design.access import schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.devices import Device
 from surveyframe.devices.base import NO_BAYES
 from surveyframe.devices.split import SplitSample

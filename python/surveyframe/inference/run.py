@@ -5,7 +5,8 @@ from contextlib import suppress
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, imputations_of, sample_of, schema_of, states_of
+from surveyframe.design.access import imputations_of, sample_of, schema_of, states_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.formula.terms import Term, columns_of, resolve
 from surveyframe.inference.estimand import Estimand
 from surveyframe.inference.folds.scan import NotByRow, Scan

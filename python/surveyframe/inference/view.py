@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from surveyframe.design.access import sample_of, schema_of
 from surveyframe.design.imputations import alike
 from surveyframe.design.sample import Sample
-from surveyframe.design.survey_design import SurveyDesign, sample_of, schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import LimitError, SurveyError
 from surveyframe.formula.columns import Coded, gaps
 from surveyframe.formula.terms import Term, Terms, columns_of, resolve

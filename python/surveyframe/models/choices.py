@@ -2,7 +2,8 @@
 
 from typing import Any, Literal, TypeAlias
 
-from surveyframe.design.survey_design import SurveyDesign, schema_of
+from surveyframe.design.access import schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import FormulaError, SurveyError, check_choice, listing
 from surveyframe.formula import syntax
 from surveyframe.formula.model_matrix import Model

@@ -5,7 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, schema_of
+from surveyframe.design.access import schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.estimands.agreement import Kappas, Reliability
 from surveyframe.estimands.goodness_of_fit import GoodnessOfFit
 from surveyframe.formula.terms import Terms, resolve_one, resolve_some

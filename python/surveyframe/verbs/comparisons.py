@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, schema_of
+from surveyframe.design.access import schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.estimands.comparisons import sides
 from surveyframe.estimands.independence import ChiSquare, Independence
 from surveyframe.estimands.randomized.t_test import t_test_of

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, schema_of
+from surveyframe.design.access import schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.estimands.shares import Cells
 from surveyframe.formula.terms import Terms, resolve_some
 from surveyframe.inference.options import Options

@@ -5,7 +5,8 @@ from functools import partial
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, rows_by_imputation
+from surveyframe.design.access import rows_by_imputation
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.estimands.hidden.cdf import HiddenCdf
 from surveyframe.estimands.hidden.posterior import with_posterior_means
 from surveyframe.estimands.hidden.quantiles import HiddenQuantiles

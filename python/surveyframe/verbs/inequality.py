@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, schema_of
+from surveyframe.design.access import schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.estimands.inequality import Inequality, Lorenz, Measure, measures
 from surveyframe.estimands.pipeline.aggregate import Aggregate
 from surveyframe.estimands.poverty import MAX_ALPHA, poverty

@@ -6,7 +6,8 @@ from typing import Any, Literal, TypeVar
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, rows_by_imputation
+from surveyframe.design.access import rows_by_imputation
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.estimands.kernel.curve import KernelCurve
 from surveyframe.estimands.kernel.model import KernelModel
 from surveyframe.estimands.kernel.options import Approach, BandwidthOption, Booster, KernelName, KernelOptions

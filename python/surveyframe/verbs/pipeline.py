@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, schema_of
+from surveyframe.design.access import schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import SurveyError, check_number
 from surveyframe.estimands.moments import Variances
 from surveyframe.estimands.pipeline.aggregate import Aggregate

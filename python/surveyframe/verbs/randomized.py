@@ -5,7 +5,8 @@ from typing import Literal
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, population_of, rows_by_imputation, schema_of
+from surveyframe.design.access import population_of, rows_by_imputation, schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.devices import DeviceI
 from surveyframe.estimands.randomized.anchor import AnchoredMeans
 from surveyframe.estimands.randomized.means import HiddenMeans, HiddenTotals, Method, MethodsCompared, population_size

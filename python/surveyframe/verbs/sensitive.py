@@ -5,7 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, schema_of
+from surveyframe.design.access import schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.devices import Device
 from surveyframe.estimands.lists.design_test import RespondentTypes
 from surveyframe.estimands.lists.means import ListMean

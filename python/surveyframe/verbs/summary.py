@@ -4,7 +4,8 @@ from typing import Literal
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, schema_of
+from surveyframe.design.access import schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.estimands.summary import Statistics, Summary
 from surveyframe.formula.terms import Terms, resolve_some
 from surveyframe.inference.options import Options

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, schema_of
+from surveyframe.design.access import schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.estimands.survival.curves import kaplan_meier
 from surveyframe.estimands.survival.logrank import LogRank
 from surveyframe.formula.terms import Terms

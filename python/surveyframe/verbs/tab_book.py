@@ -5,7 +5,8 @@ from typing import Literal
 
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, schema_of
+from surveyframe.design.access import schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.estimands.crosstab.estimand import Crosstab, resolved
 from surveyframe.formula.terms import Terms, resolve
 from surveyframe.inference.options import Options

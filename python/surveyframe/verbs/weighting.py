@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from surveyframe.design.survey_design import SurveyDesign, population_of, schema_of, weighted
+from surveyframe.design.access import population_of, schema_of, weighted
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.design.weighting.auxiliaries import Calibrate
 from surveyframe.design.weighting.calibration import METHODS
 from surveyframe.design.weighting.cells import PostStratify, Standardize

@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from surveyframe.design.access import sample_of, with_sample
 from surveyframe.design.export import unused_name
-from surveyframe.design.survey_design import SurveyDesign, sample_of, with_sample
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.estimands.hidden.fits import domain_rows
 from surveyframe.formula.terms import Terms
 from surveyframe.inference.answers import Answers

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, population_of, schema_of
+from surveyframe.design.access import population_of, schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.estimands.kernel.options import KernelOptions
 from surveyframe.estimands.kernel.population import PopulationCells, domains_of, read_population, refuse_aggregates
 from surveyframe.estimands.kernel.predictors import Predictors

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, sample_of
+from surveyframe.design.access import sample_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.estimands.kernel.model import KernelModel
 from surveyframe.estimands.kernel.options import KernelOptions
 from surveyframe.inference.options import Options

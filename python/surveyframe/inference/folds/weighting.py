@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from surveyframe.design.access import changed, states_of, weighted
 from surveyframe.design.operations import Operation
 from surveyframe.design.sample import Sample
-from surveyframe.design.survey_design import SurveyDesign, changed, states_of, weighted
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.design.weighting.plans import Reached, ToTotals, Weighting, reached
 from surveyframe.errors import ConvergenceError
 from surveyframe.formula.columns import combine

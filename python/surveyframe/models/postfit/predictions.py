@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from surveyframe.design.survey_design import SurveyDesign, rows_by_imputation, sample_of, schema_of
+from surveyframe.design.access import rows_by_imputation, sample_of, schema_of
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import SurveyError, check_choice
 from surveyframe.formula.expressions import column, explained
 from surveyframe.formula.model_matrix import Model, ModelData

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from surveyframe.design.survey_design import schema_of
+from surveyframe.design.access import schema_of
 from surveyframe.errors import FormulaError
 from surveyframe.formula import syntax
 from surveyframe.formula.algebra import expand

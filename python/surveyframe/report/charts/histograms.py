@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from surveyframe.design.survey_design import SurveyDesign, schema_of, with_sample
+from surveyframe.design.access import schema_of, with_sample
+from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import LimitError, SurveyError, check_count
 from surveyframe.formula.terms import Terms, resolve_one
 from surveyframe.inference.view import only, view_of
