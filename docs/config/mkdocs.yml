@@ -28,6 +28,7 @@ nav:
   - Guides:
       - reading.md
       - designs.md
+      - formulas.md
       - estimates.md
       - pipelines.md
       - imputations.md
@@ -45,6 +46,7 @@ nav:
       - recipes.md
       - from-r.md
   - Background:
+      - validation.md
       - methods.md
       - kernel-study.md
       - performance.md

@@ -1,4 +1,4 @@
-"""Measure the coverage and error of kernel totals and curves: the tables of docs/kernel-totals.md.
+"""Measure the coverage and error of kernel totals and curves: the tables of docs/validation.md.
 
 Usage: python docs/examples/kernel_coverage.py [--reps 200] [--only TEXT]
 """
