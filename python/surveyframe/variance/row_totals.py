@@ -66,8 +66,10 @@ def _one_pass(read: Callable[[int], Floats], count: int, rows: Rows, columns: Se
     if rows.sample_size < _THREADED_ROWS:
         results = list(map(one, range(count)))
     else:
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-            results = list(pool.map(one, range(count)))
+        threads = min(os.cpu_count() or 1, 4)
+        runs = np.array_split(np.arange(count), threads)
+        with ThreadPoolExecutor(threads) as pool:
+            results = [found for run in pool.map(lambda run: list(map(one, run.tolist())), runs) for found in run]
     by_group, overall = (np.array(part) for part in zip(*results, strict=True))
     split = iter(np.split(by_group, np.cumsum([groups.size for groups, _ in grouped], dtype=np.intp), axis=1))
     single = iter(overall.T[..., None])

@@ -2,9 +2,9 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
-from queue import Empty, Queue
-from threading import Event
+from contextlib import closing, contextmanager
+from queue import SimpleQueue
+from threading import Condition
 
 import polars as pl
 
@@ -51,27 +51,29 @@ class PolarsQuery(Source):
 
 def _batches(query: pl.LazyFrame) -> Generator[pl.DataFrame, None, None]:
     """`collect_batches` would end early and without an error if polars panicked, as it does on a file cut short."""
-    waiting: Queue[pl.DataFrame | None] = Queue(1)
-    stopped = Event()
+    ready: SimpleQueue[pl.DataFrame | None] = SimpleQueue()
+    turn, held, stopped = Condition(), 0, False
 
     def hand_over(batch: pl.DataFrame) -> bool:
-        waiting.put(batch)
-        return stopped.is_set()
-
-    def read() -> None:
-        try:
-            query.sink_batches(hand_over)
-        finally:
-            waiting.put(None)
+        """Reads on until a step's worth of rows are waiting or in use."""
+        nonlocal held
+        with turn:
+            held += batch.height
+            ready.put(batch)
+            turn.wait_for(lambda: stopped or held < batch_rows(batch.width))
+        return stopped
 
     with ThreadPoolExecutor(1) as pool:
-        reading = pool.submit(read)
+        reading = pool.submit(query.sink_batches, hand_over)
+        reading.add_done_callback(lambda _: ready.put(None))
         try:
-            while (batch := waiting.get()) is not None:
+            while (batch := ready.get()) is not None:
                 yield batch
+                with turn:
+                    held -= batch.height
+                    turn.notify_all()
             reading.result()
         finally:
-            stopped.set()
-            while not reading.done():
-                with suppress(Empty):
-                    waiting.get(timeout=0.01)
+            with turn:
+                stopped = True
+                turn.notify_all()
