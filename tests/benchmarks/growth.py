@@ -1,15 +1,21 @@
-"""Every verb at a million rows: its cost beside a plain mean's, and how that grew from a tenth of the rows."""
+"""Every verb: how its time and memory grow with ten times the rows, and with ten times the domains."""
 
-import tracemalloc
+from functools import partial
 
+import numpy as np
+import polars as pl
+
+import analyses
 import samples
 import surveyframe as sf
-from timing import best_time, heading, row
+from timing import SMOKE, best_time, detail, heading, peak_bytes, row, shown, sized
 from workloads import JOBS
 
 DEVICE = sf.DeviceI(a=[1, 2, 3], b=[0, 5])
 WARNER = sf.Warner(0.8)
+ARMS = {0: sf.Mangat(0.8), 1: sf.Mangat(0.2)}
 MOST_GROWTH = 15
+DOMAINS = (2, 20) if SMOKE else (20, 200)
 
 
 def _weighted(step):
@@ -17,15 +23,57 @@ def _weighted(step):
 
 
 def _kernel(verb):
-    return lambda d: verb(sf.SurveyDesign(d.data.head(d.data.height // 100), population=d.data), "y0 ~ x0", boost=2)
+    def call(design, **by):
+        sampled = design.data.head(max(design.data.height // 100, 1000))
+        return verb(sf.SurveyDesign(sampled, population=design.data), "y0 ~ x0", boost=2, **by)
+
+    return call
+
+
+def _of(verb, formula, **options):
+    return lambda design, **by: verb(design, formula, **options, **by)
 
 
 def _own_mean(frame, weights):
     return frame["y0"].dot(weights) / weights.sum()
 
 
+#: These take `by=`.
+BY_DOMAIN = {
+    **{verb.__name__: _of(verb, "~y0") for verb in (sf.svy_mean, sf.svy_total, sf.svy_var, sf.svy_quantile)},
+    **{verb.__name__: _of(verb, "~income") for verb in (sf.svy_inequality, sf.svy_lorenz, sf.svy_poverty)},
+    **{verb.__name__: _of(verb, "~y0 + y1 + y2") for verb in (sf.svy_corr, sf.svy_alpha)},
+    **{verb.__name__: _of(verb, "~race") for verb in (sf.svy_prop, sf.svy_gof)},
+    **{verb.__name__: _of(verb, "~age + race") for verb in (sf.svy_table, sf.svy_chisq)},
+    **{verb.__name__: _of(verb, "y0 ~ sex") for verb in (sf.svy_ttest, sf.svy_ranktest)},
+    **{f"{family} model": partial(analyses.glm, family=family) for family in analyses.RESPONSES},
+    "svy_ratio": lambda d, **by: sf.svy_ratio(d, "~y0", "~y1", **by),
+    "svy_cdf": _of(sf.svy_cdf, "~y0", at=10),
+    "svy_kappa": _of(sf.svy_kappa, "~level0 + level1"),
+    "svy_crosstab": _of(sf.svy_crosstab, "~age + race", banner="~sex"),
+    "svy_summary": _of(sf.svy_summary, "~y0 + level0"),
+    "svy_ivreg": _of(sf.svy_ivreg, "y0 ~ y1 + age | x0 + age"),
+    "svy_cox": analyses.cox,
+    "svy_km": analyses.kaplan_meier,
+    "svy_logrank": _of(sf.svy_logrank, "Surv(time, event) ~ sex"),
+    "agg": lambda d, by="sex": analyses.three_together(d, by),
+    "overall": lambda d, by="age": analyses.mean(d, by=[by, "sex"], overall=True),
+    "plausible values": lambda d, by=None: analyses.plausible_values(d, by),
+    "two_phase": lambda d, **by: analyses.mean(analyses.second_phase(d), **by),
+    **{
+        verb.__name__: _of(verb, "~z", device=DEVICE)
+        for verb in (sf.rr_mean, sf.rr_total, sf.rr_compare, sf.rr_var, sf.rr_quantile, sf.rr_posterior)
+    },
+    "rr_cdf": _of(sf.rr_cdf, "~z", device=DEVICE, at=10),
+    "rr_glm": _of(sf.rr_glm, "said ~ x0 + age", device=WARNER, family="binomial"),
+    "rr_compliance": _of(sf.rr_compliance, "~said", device=ARMS, device_by="~treat"),
+    **{verb.__name__: _of(verb, "~count", treat="~treat", items=3) for verb in (sf.list_mean, sf.list_test)},
+    "list_glm": _of(sf.list_glm, "count ~ x0", treat="~treat", items=3),
+    **{verb.__name__: _kernel(verb) for verb in (sf.np_total, sf.np_mean)},
+}
 VERBS = {
-    **{name: lambda d, job=job: job.ours(d, 0) for name, job in JOBS.items() if name != "200 means"},
+    **BY_DOMAIN,
+    **{name: lambda d, job=job: job.ours(d, 0) for name, job in JOBS.items() if " by " in name},
     "contrast of two domains": lambda d: sf.svy_contrast(
         sf.svy_mean(d, "~y0", by="~sex", vcov=True), {"gap": "`s00001:y0` - `s00000:y0`"}
     ),
@@ -47,43 +95,54 @@ VERBS = {
         lambda d, totals: sf.adjust_nonresponse(d, "b0 ~ x0", method="propensity")
     ),
     "`draw` by size": lambda d: sf.draw(d.data, 2, method="hartley-rao", size="~w", strata="~stratum", seed=1),
-    "`rr_mean`": lambda d: sf.rr_mean(d, "~z", device=DEVICE),
-    "`rr_total`": lambda d: sf.rr_total(d, "~z", device=DEVICE),
-    "`rr_compare`": lambda d: sf.rr_compare(d, "~z", device=DEVICE),
-    "`rr_transform`": lambda d: sf.rr_transform(d, "~z", device=DEVICE),
-    "`rr_var`": lambda d: sf.rr_var(d, "~z", device=DEVICE),
-    "`rr_cdf`": lambda d: sf.rr_cdf(d, "~z", device=DEVICE, at=10),
-    "`rr_quantile`": lambda d: sf.rr_quantile(d, "~z", device=DEVICE),
-    "`rr_posterior`": lambda d: sf.rr_posterior(d, "~z", device=DEVICE),
-    "`rr_glm`, logistic": lambda d: sf.rr_glm(d, "said ~ x0 + age", device=WARNER, family="binomial"),
-    "`np_total`, 1% sampled": _kernel(sf.np_total),
-    "`np_weights`, 1% sampled": _kernel(sf.np_weights),
-    "`np_curve`, 1% sampled": _kernel(sf.np_curve),
+    "`rr_transform`": _of(sf.rr_transform, "~z", device=DEVICE),
+    "`np_weights`": _kernel(sf.np_weights),
+    "`np_curve`": _kernel(sf.np_curve),
 }
 
 
-def cost(verb, frame):
-    """Seconds, and the peak of numpy's and Python's memory, with the design built each time."""
-    seconds = best_time(lambda: verb(samples.clustered(frame)))
-    tracemalloc.start()
-    verb(samples.clustered(frame))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return seconds, peak
+def survey(rows):
+    frame, rng = analyses.survey(rows), np.random.default_rng(2)
+    treat, few, many = rng.integers(0, 2, rows), *(rng.integers(0, count, rows) for count in DOMAINS)
+    return frame.with_columns(
+        z=DEVICE.scramble(frame["y0"], seed=1),
+        said=WARNER.scramble(frame["b0"], seed=2),
+        count=pl.col("b0") * treat + rng.binomial(3, 0.5, rows),
+        treat=treat,
+        few=few,
+        many=many,
+    )
+
+
+def cost(verb, frame, **by):
+    """Seconds and bytes, with the design built each time."""
+
+    def call():
+        verb(samples.clustered(frame), **by)
+
+    return np.array([best_time(call, runs=2), peak_bytes(call)])
+
+
+def _report(title, costs):
+    """`costs` yields each verb's name, with its cost before and after."""
+    growth = {}
+    for name, before, after in costs:
+        growth[name] = after / before
+        detail(title, name, f"{after[0] * 1e3:.0f} ms", *(shown(ratio, most=MOST_GROWTH) for ratio in growth[name]))
+    cells = []
+    for ratios in np.transpose(list(growth.values())):
+        worst = [
+            (name, ratio) for name, ratio in zip(growth, ratios, strict=True) if ratio >= min(max(ratios), MOST_GROWTH)
+        ]
+        listed = ", ".join(f"{shown(ratio, most=MOST_GROWTH)} ({name})" for name, ratio in worst)
+        cells.append(f"{shown(np.median(ratios))}; {listed}")
+    row(title, len(growth), *cells, MOST_GROWTH)
+    return np.max(list(growth.values())) <= MOST_GROWTH
 
 
 def main():
-    frames = [samples.survey(rows) for rows in (100_000, 1_000_000)]
-    frames = [f.with_columns(z=DEVICE.scramble(f["y0"], seed=1), said=WARNER.scramble(f["b0"], seed=2)) for f in frames]
-    heading("Growth from 100,000 rows to a million", "workload", "time, in plain means", "growth in time", "in memory")
-    met, plain = True, cost(VERBS["mean"], frames[1])[0]
-    for name, verb in VERBS.items():
-        small, large = (cost(verb, frame) for frame in frames)
-        growth = [after / before for before, after in zip(small, large, strict=True)]
-        met &= max(growth) <= MOST_GROWTH
-        row(
-            name,
-            f"{large[0] / plain:.1f}",
-            *(f"{g:.1f}" if g <= MOST_GROWTH else f"**{g:.1f} (at most 15)**" for g in growth),
-        )
-    return met
+    small, large = survey(sized(100_000)), survey(sized(1_000_000))
+    heading("Growth", "from", "workloads", "time: median; worst", "memory: median; worst", "at most")
+    rows = ((name, cost(verb, small), cost(verb, large)) for name, verb in VERBS.items())
+    domains = ((name, cost(verb, small, by="few"), cost(verb, small, by="many")) for name, verb in BY_DOMAIN.items())
+    return all([_report("100,000 rows to a million", rows), _report("20 domains to 200, in 100,000 rows", domains)])

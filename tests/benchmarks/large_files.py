@@ -11,7 +11,7 @@ import polars as pl
 
 import samples
 import surveyframe as sf
-from timing import best_time, best_times, heading, row, shown
+from timing import best_time, best_times, heading, row, shown, sized
 
 COLUMNS = ["stratum", "psu", "w", "y0", "area"]
 PEAK = "print([line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')][0])"
@@ -25,7 +25,7 @@ _FIRST_ESTIMATE = {
 
 
 def write(path, millions, *, replicates=False, extra=()):
-    base = samples.survey(1_000_000).select(*COLUMNS, *extra)
+    base = samples.survey(sized(1_000_000)).select(*COLUMNS, *extra)
     base = (samples.with_replicates(base) if replicates else base).lazy()
     pl.concat([base.with_columns(pl.col("y0") + copy / 100) for copy in range(millions)]).sink_parquet(path)
     return path
@@ -48,7 +48,7 @@ def lazy_ratio(path, setup_name, by="area"):
     def peer():
         results["svy"] = setup.peer(pl.scan_parquet(path), None).estimation.mean("y0", by=by, **setup.keywords)
 
-    ratio = 1 / best_time(ours, least=5) * best_time(peer)
+    ratio = 1 / best_time(ours, runs=5) * best_time(peer)
     theirs = results["svy"].to_polars()
     theirs = (theirs.sort(by) if by else theirs).select("est", "se")
     return ratio, np.allclose(results["ours"].select("estimate", "std_error"), theirs, rtol=1e-6)
@@ -59,20 +59,20 @@ def start_up_ratio():
     runs = [
         partial(subprocess.run, [sys.executable, "-c", prelude + code], check=True) for code in _FIRST_ESTIMATE.values()
     ]
-    ours, theirs = best_times(*runs, runs=15)
+    ours, theirs = best_times(*runs, runs=7)
     return theirs / ours
 
 
 def main():
-    heading("Parquet files, read lazily", "workload", "svy's time over ours", "our peak memory")
+    heading("Parquet files, read lazily", "workload", "svy's time over ours", "aim", "our peak memory")
     met = []
 
-    def report(name, ratio=None, target=2, peak=None):
-        cells = ["", "" if peak is None else f"{peak:,.0f} MiB" + ("" if peak < 1024 else " **(needs under 1,024)**")]
+    def report(name, ratio=None, target=3, peak=None):
+        cells = ["", "" if peak is None else f"{shown(peak, most=1024)} MiB"]
         if ratio is not None:
-            cells[0] = shown(ratio[0], target) + ("" if ratio[1] else " **answers differ**")
+            cells[0] = shown(ratio[0], target, agree=ratio[1])
         met.append((ratio is None or (ratio[1] and ratio[0] >= target)) and (peak is None or peak < 1024))
-        row(name, *cells)
+        row(name, cells[0], target if ratio else "", cells[1])
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "survey.parquet")

@@ -1,21 +1,27 @@
-"""Sensitive questions: each estimator's time over that of the plain mean or GLM that it resembles."""
+"""Randomized response and lists: each estimator's time over that of the plain mean or GLM that it resembles, cold."""
 
 import sys
-import time
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import surveyframe as sf
-from timing import heading, row
+from timing import best_times, heading, row, shown, sized
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from sensitive_surveys import ESTIMATORS, surveys
+from sensitive_surveys import ESTIMATORS, FORCED, surveys
+
+_SCRAMBLER = sf.DeviceI(a=[1, 2, 3, 4], b=[1, 5, 9])
+VERBS = {name: verb for name, (verb, _) in ESTIMATORS.items()} | {
+    "rr_mean, trait": partial(sf.rr_mean, formula="~said", device=FORCED),
+    "rr_mean, amount": partial(sf.rr_mean, formula="~scrambled", device=_SCRAMBLER),
+}
 
 _MEAN_BY_ARM = partial(sf.svy_mean, formula="~count", by="~treat")
 _LOGISTIC = partial(sf.svy_glm, formula="trait ~ x", family="binomial")
 #: What each resembles, and the largest ratio allowed.
 PLAIN = {
+    "rr_mean, trait": (partial(sf.svy_mean, formula="~said"), 2),
+    "rr_mean, amount": (partial(sf.svy_mean, formula="~scrambled"), 2),
     "list_mean": (_MEAN_BY_ARM, 3),
     "list_mean, double": (partial(sf.svy_mean, formula="~count + second", by="~treat"), 3),
     "list_test": (partial(sf.svy_mean, formula="~factor(count)", by="~treat"), 3),
@@ -33,28 +39,17 @@ PLAIN = {
 }
 
 
-def _seconds(verb, data) -> float:
-    start = time.process_time()
-    verb(sf.SurveyDesign(data, ids="~psu", strata="~copy", weights="~w"))
-    return time.process_time() - start
+def _cold(verb, data):
+    return lambda: verb(sf.SurveyDesign(data, ids="~psu", strata="~copy", weights="~w"))
 
 
-def ratios(name: str, samples) -> Iterator[float]:
-    """The least CPU times of calls that take turns, each with a new design."""
-    for data, runs in samples:
-        times = [[_seconds(verb, data) for verb in (ESTIMATORS[name][0], PLAIN[name][0])] for _ in range(runs)]
-        yield min(pair[0] for pair in times) / min(pair[1] for pair in times)
-
-
-def main() -> bool:
-    heading("Sensitive questions", "time over the plain verb's", "10,000 rows", "1M rows", "at most", "met")
-    samples, met = [(surveys(10, 1000, seed=1), 30), (surveys(50, 20_000, seed=1), 5)], []
-    for name, (_, most) in PLAIN.items():
-        found = list(ratios(name, samples))
-        met.append(max(found) <= most)
-        row(name, *(f"{ratio:.1f}" for ratio in found), most, "yes" if met[-1] else "no")
-    return all(met)
-
-
-if __name__ == "__main__":
-    sys.exit(0 if main() else 1)
+def main():
+    heading("Randomized response", "time over the plain verb's, cold", "10,000 rows", "1,000,000 rows", "at most")
+    frames, met = [surveys(10, 1000, seed=1), surveys(50, sized(1_000_000) // 50, seed=1)], True
+    frames = [data.with_columns(scrambled=_SCRAMBLER.scramble(data["amount"], seed=1)) for data in frames]
+    for name, (plain, most) in PLAIN.items():
+        times = [best_times(_cold(VERBS[name], data), _cold(plain, data), budget=0.1) for data in frames]
+        ratios = [ours / simple for ours, simple in times]
+        met &= max(ratios) <= most
+        row(name, *(shown(ratio, most=most) for ratio in ratios), most)
+    return met

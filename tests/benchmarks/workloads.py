@@ -118,24 +118,25 @@ JOBS = {
     "logistic regression, 12 terms": _glm("b", "binomial"),
 }
 
-#: (setup, job): the least cold ratio at 10,000 and at a million rows. Every other ratio must reach 2.
+LEAST = 3
+#: (setup, job): the least cold ratio at 10,000 and at a million rows. Every other ratio must reach LEAST.
 TARGETS = {
     ("clustered", "mean"): (5, 15),
     ("clustered", "ratio"): (5, 15),
     ("clustered", "ten means"): (5, 8),
     ("clustered", "mean by 50"): (8, 15),
-    ("clustered", "mean by 2,000"): (100, 2),
+    ("clustered", "mean by 2,000"): (100, 3),
     ("clustered", "ten levels by 50"): (80, 150),
     ("clustered", "median"): (4, 12),
     ("clustered", "median by 50"): (10, 20),
     ("clustered", "Rao-Scott test, 10 by 4"): (10, 100),
-    ("clustered", "logistic regression, 12 terms"): (2.5, 4),
+    ("clustered", "logistic regression, 12 terms"): (3, 5),
     ("raked", "mean"): (6, 25),
-    ("80 replicates", "mean"): (3, 2),
-    ("80 replicates", "mean by 50"): (2, 2),
+    ("80 replicates", "mean"): (3, 3),
+    ("80 replicates", "mean by 50"): (3, 3),
     ("80 replicates", "median"): (5, 10),
     ("bootstrap", "mean"): (4, 200),
-    ("hartley-rao", "total"): (2, 2),
+    ("hartley-rao", "total"): (3, 3),
 }
 
 _OTHERS = {
@@ -151,8 +152,5 @@ _OTHERS = {
     "three stages": ["mean"],
 }
 OTHERS = [(setup, job) for setup, jobs in _OTHERS.items() for job in jobs if (setup, job) not in TARGETS]
-
-
-def peer_can_run(job, rows):
-    """svy takes memory for every row in every domain."""
-    return not (job == "mean by 2,000" and rows > 10_000)
+#: Not timed at a million rows, where svy takes many seconds, or memory for every row in every domain.
+SLOW_IN_SVY = {("clustered", "mean by 2,000"), ("clustered", "table, 10 by 4"), ("raked", "mean by 50")}
