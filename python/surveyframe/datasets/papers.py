@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from surveyframe.errors import LimitError, check_choice, check_count, check_number
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Floats, Seed, generator
 
 _MOST_ROWS = 100_000_000
@@ -21,11 +23,15 @@ _MEAN_FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
 }
 
 
+@public
 def gambling() -> pl.DataFrame:
     """The 117 simulated households printed in Chaudhuri and Shaw (2017), section 6.
 
     Returns:
         `unit`, `y` (rupees spent on gambling) and `x` (members of the household).
+
+    See Also:
+        `datasets.superpopulation`, `draw`, `rr_compare`
 
     Examples:
         >>> from surveyframe import datasets
@@ -36,7 +42,10 @@ def gambling() -> pl.DataFrame:
     return pl.read_csv(Path(__file__).with_name("gambling.csv").read_bytes(), schema=schema)
 
 
-def superpopulation(model: str, size: int, sd: float = 1, seed: Seed = None) -> pl.DataFrame:
+@public
+def superpopulation(
+    model: Literal["linear", "quadratic", "exponential", "jump", "sine"], size: int, sd: float = 1, seed: Seed = None
+) -> pl.DataFrame:
     """A population from one of the five models of Adhiambo, Otieno, Mageto and Alila.
 
     Args:
@@ -48,6 +57,9 @@ def superpopulation(model: str, size: int, sd: float = 1, seed: Seed = None) -> 
 
     Returns:
         `x`, uniform from 0 to 1, and `y`.
+
+    See Also:
+        `datasets.gambling`, `np_total`, `simulate`
 
     Examples:
         >>> from surveyframe import datasets

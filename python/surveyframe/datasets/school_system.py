@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Ints
 
 _SCHOOLS = 6000
@@ -11,6 +12,7 @@ _SMALLEST_DISTRICT = 4
 _KIND = pl.Enum(["elementary", "middle", "high"])
 
 
+@public
 def schools() -> pl.DataFrame:
     """A simulated population of 6,000 schools in 300 districts and 5 regions. It describes no real school.
 
@@ -20,6 +22,9 @@ def schools() -> pl.DataFrame:
         `school` (an id), `district` (a cluster of 4 or more schools, within one region), `region` (a stratum),
         `kind` (elementary, middle or high), `enrollment` (pupils; skewed), `meals` (percent of pupils with
         subsidised meals), `score_before` and `score` (test scores in two years) and `award` (Boolean).
+
+    See Also:
+        `draw`, `simulate`
 
     Examples:
         >>> from surveyframe import datasets

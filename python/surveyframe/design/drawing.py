@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import DesignError, check_choice, check_count, listing
 from surveyframe.formula.columns import encode, level_name, level_names
 from surveyframe.formula.terms import Term, Terms, resolve_one
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Bools, Floats, Seed, generator
 from surveyframe.sources.frames import as_mapping, collected
 from surveyframe.variance.joint import Joint
@@ -24,19 +25,18 @@ from surveyframe.variance.linearized import Linearized
 from surveyframe.variance.stages import Sampling, Stage
 
 
+@public
 def draw(
     population: Any,
     n: int | Mapping[Any, int],
     *,
-    method: str = "srs",
+    method: Literal["srs", "systematic", "hartley-rao", "sampford", "poisson"] = "srs",
     size: Terms | None = None,
     strata: Terms | None = None,
     cluster: Terms | None = None,
     seed: Seed = None,
 ) -> SurveyDesign:
     """Draw a sample without replacement. R: `sampling::strata`, `cluster` and the `UP` functions.
-
-    The design that comes back knows its probabilities, its joint-inclusion rule and its population frame.
 
     Args:
         population: A frame with a row for each unit.
@@ -46,7 +46,13 @@ def draw(
         size: Draw in proportion to this. A cluster's size is the sum of its rows'.
         strata: Draw within these.
         cluster: Draw these whole.
-        seed: An int or a numpy Generator.
+
+    Returns:
+        A `SurveyDesign` of the rows drawn, which knows its probabilities, its joint-inclusion rule and its population
+        frame.
+
+    See Also:
+        `inclusion_probs`, `joint_probs`, `simulate`
 
     Examples:
         >>> from surveyframe import datasets, draw

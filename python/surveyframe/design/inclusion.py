@@ -1,25 +1,39 @@
 """First- and second-order inclusion probabilities of the sampling methods."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
 
 from surveyframe.errors import DesignError, LimitError, check_choice, check_count
 from surveyframe.formula.columns import numbers
+from surveyframe.interface.public import public
 from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.cells import Nesting
 from surveyframe.sources.columns import as_column, is_column
 
+JointMethod: TypeAlias = Literal["srs", "poisson", "hartley-rao", "sampford"]
+
 MAX_JOINT_UNITS = 10_000
 MAX_SAMPFORD_UNITS = 2_000
 
 
+@public
 def inclusion_probs(size: Any, n: int) -> pl.Series:
     """Probabilities proportional to size for a sample of `n`, capped at 1 with the rest rescaled.
 
     R: `sampling::inclusionprobabilities`.
+
+    Args:
+        size: Every unit's size, at least 0: a Series, a list or an array.
+        n: The sample size.
+
+    Returns:
+        The Series `prob`, which sums to `n`.
+
+    See Also:
+        `draw`, `joint_probs`
 
     Examples:
         >>> from surveyframe import inclusion_probs
@@ -47,19 +61,26 @@ def proportional(sizes: Floats, strata: Nesting, wanted: Floats) -> Floats:
         certain = capped
 
 
-def joint_probs(probs: Any, *, method: str) -> Floats:
+@public
+def joint_probs(probs: Any, *, method: JointMethod) -> Floats:
     """The whole population's matrix of joint inclusion probabilities. R: `sampling::UPsampfordpi2` and its kin.
 
     Args:
         probs: Every unit's inclusion probability.
         method: "srs", "poisson", "sampford", or "hartley-rao" (the approximation behind `joint="hartley-rao"`).
 
+    Returns:
+        A square numpy array with `probs` on its diagonal. Its sampled rows and columns are a `SurveyDesign`'s `joint=`.
+
+    See Also:
+        `inclusion_probs`, `draw`
+
     Examples:
         >>> from surveyframe import joint_probs
         >>> joint_probs([0.5, 0.5, 0.5, 0.5], method="srs")[0].round(3).tolist()
         [0.5, 0.167, 0.167, 0.167]
     """
-    check_choice("method", method, ("srs", "poisson", "hartley-rao", "sampford"))
+    check_choice("method", method, get_args(JointMethod))
     values = _vector(probs, "probs")
     if len(values) > (limit := MAX_SAMPFORD_UNITS if method == "sampford" else MAX_JOINT_UNITS):
         raise LimitError(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,9 @@ from surveyframe.sources.frames import as_matrix
 from surveyframe.variance.replicate_weights import Columns
 from surveyframe.variance.replicated import Replicated
 
+SuppliedMethod: TypeAlias = Literal[
+    "brr", "fay", "jk1", "jk2", "jkn", "bootstrap", "successive-difference", "acs", "other"
+]
 #: From the number of replicates and Fay's rho to the factor on the sum of squares.
 _SCALES: dict[str, Callable[[int, float], float]] = {
     "brr": lambda count, rho: 1 / count,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar
 
 import polars as pl
 
@@ -28,7 +28,7 @@ from surveyframe.design.population import Population
 from surveyframe.design.replication import methods
 from surveyframe.design.sample import Sample
 from surveyframe.design.structure import check_population
-from surveyframe.design.supplied import check_rho, supplied
+from surveyframe.design.supplied import SuppliedMethod, check_rho, supplied
 from surveyframe.design.weighting.second_phase import TwoPhase
 from surveyframe.errors import check_choice, check_count, check_flag, check_method
 from surveyframe.formula.terms import Terms, columns_of, resolve
@@ -37,6 +37,7 @@ from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Seed, generator
 from surveyframe.sources.engines.base import Source
 from surveyframe.sources.frames import as_sample, collected, schema_frame
+from surveyframe.variance.stages import LonelyRule
 
 if TYPE_CHECKING:
     from surveyframe.estimands.pipeline.aggregate import Aggregate
@@ -69,6 +70,9 @@ class SurveyDesign(DesignParts):
         population: The population size, or a frame of auxiliary columns with a row for every unit, the sampled ones
             included. Given alone, it means a simple random sample without replacement.
 
+    See Also:
+        `SurveyDesign.from_replicates`, `SurveyDesign.as_replicates`, `SurveyDesign.two_phase`, `read_survey`, `draw`
+
     Examples:
         >>> import polars as pl
         >>> from surveyframe import SurveyDesign
@@ -95,9 +99,9 @@ class SurveyDesign(DesignParts):
         probs: Terms | None = None,
         fpc: Terms | None = None,
         joint: Any = None,
-        variance: str | None = None,
+        variance: Literal["ht", "yg"] | None = None,
         beta: Terms | None = None,
-        lonely_psu: str = "fail",
+        lonely_psu: LonelyRule = "fail",
         population: Any = None,
     ) -> None:
         frame, known = as_sample(data), Population().of(population)
@@ -113,7 +117,7 @@ class SurveyDesign(DesignParts):
         *,
         weights: Terms,
         replicates: Any,
-        method: str,
+        method: SuppliedMethod,
         rho: float | None = None,
         scale: float | None = None,
         rscales: float | Sequence[float] | None = None,
@@ -139,6 +143,12 @@ class SurveyDesign(DesignParts):
             sampling_fraction: A number or a column: the fraction for which the replicates already have an fpc. With it,
                 the variance of a randomizing device or a later phase is restored. `replicate_spec` gives it.
             population: As for `SurveyDesign`.
+
+        Returns:
+            A design whose standard errors come from the replicates.
+
+        See Also:
+            `SurveyDesign.as_replicates`, `SurveyDesign.replicate_spec`, `with_replicates`
 
         Examples:
             >>> import polars as pl
@@ -207,7 +217,23 @@ class SurveyDesign(DesignParts):
     def filter(self, *predicates: Any, **constraints: Any) -> "SurveyDesign":
         """A subpopulation, whose variance still sees the whole design. R: `subset`.
 
-        Takes what polars' `filter` takes, or a formula such as `"~age >= 18"`. Null and NaN count as false.
+        Args:
+            *predicates: Conditions that must all hold: polars expressions, or formulas such as `"~age >= 18"`. Null and
+                NaN count as false.
+            **constraints: Columns that must equal a value, as in `sex="f"`.
+
+        Returns:
+            A design whose estimates describe those rows.
+
+        See Also:
+            `SurveyDesign.drop_nulls`, `SurveyDesign.group_by`
+
+        Examples:
+            >>> import polars as pl
+            >>> from surveyframe import SurveyDesign
+            >>> design = SurveyDesign(pl.DataFrame({"age": [12, 30, 45], "sex": list("ffm")}))
+            >>> design.filter("~age >= 18", sex="f").data.rows()
+            [(30, 'f')]
         """
         condition = operations.condition(predicates, constraints, schema_of(self))
         return changed(self, condition.operation, self._population.filtered(condition))
@@ -285,16 +311,52 @@ class SurveyDesign(DesignParts):
 
     @public
     def with_columns(self, *exprs: Any, **named_exprs: Any) -> "SurveyDesign":
-        """Add or replace columns, as in polars. The design variables stay as they were. R: `update`."""
+        """Add or replace columns, as in polars. The design variables stay as they were. R: `update`.
+
+        Args:
+            *exprs: polars expressions, or lists of them.
+            **named_exprs: The same, each with its column's name.
+
+        Returns:
+            A design with the same rows, weights and variance.
+
+        See Also:
+            `SurveyDesign.select`, `SurveyDesign.join`
+
+        Examples:
+            >>> import polars as pl
+            >>> from surveyframe import SurveyDesign
+            >>> SurveyDesign(pl.DataFrame({"age": [12, 30]})).with_columns(adult=pl.col("age") >= 18).data.rows()
+            [(12, False), (30, True)]
+        """
         listed = [operations.as_expression(expr) for expr in operations.flattened(exprs)]
         listed += [operations.as_expression(expr).alias(name) for name, expr in named_exprs.items()]
         return with_new_columns(self, [listed] * len(self._states))
 
     @public
-    def join(self, other: Any, on: Terms, how: str = "inner", *, suffix: str = "_right") -> "SurveyDesign":
+    def join(
+        self, other: Any, on: Terms, how: Literal["inner", "left"] = "inner", *, suffix: str = "_right"
+    ) -> "SurveyDesign":
         """Add the columns of `other`. A join that would add or drop rows is refused.
 
-        With `how="left"`, a row without a match gets nulls.
+        Args:
+            other: A frame with at most one row for each key.
+            on: The key columns, which both have.
+            how: "inner" refuses a row without a match; "left" gives it nulls.
+            suffix: Added to the name of a column that the design already has.
+
+        Returns:
+            A design with the same rows, weights and variance.
+
+        See Also:
+            `SurveyDesign.with_columns`, `SurveyDesign.with_imputations`
+
+        Examples:
+            >>> import polars as pl
+            >>> from surveyframe import SurveyDesign
+            >>> areas = pl.DataFrame({"area": [1, 2], "urban": [True, False]})
+            >>> SurveyDesign(pl.DataFrame({"area": [2, 1, 2]})).join(areas, on="area").data["urban"].to_list()
+            [False, True, False]
         """
         check_choice("how", how, ("inner", "left"))
         lookup = operations.lookup(collected(other, "other"), on, how, suffix, schema_of(self))
@@ -390,7 +452,25 @@ class SurveyDesign(DesignParts):
         return self.group_by().agg(*aggregates, vartype=vartype, conf_level=conf_level, df=df, **named)
 
     def pipe(self, function: Callable[Concatenate["SurveyDesign", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """`function(design, *args, **kwargs)`, for chaining."""
+        """`function(design, *args, **kwargs)`, for chaining.
+
+        Args:
+            function: What to call, with the design as its first argument.
+            *args: Its other arguments.
+            **kwargs: Its keywords.
+
+        Returns:
+            Whatever `function` returns.
+
+        See Also:
+            `SurveyDesign.agg`
+
+        Examples:
+            >>> import polars as pl
+            >>> from surveyframe import SurveyDesign, svy_mean
+            >>> SurveyDesign(pl.DataFrame({"y": [1, 3, 8]})).filter("~y < 5").pipe(svy_mean, "~y")["estimate"].item()
+            2.0
+        """
         return function(self, *args, **kwargs)
 
     @public
@@ -423,7 +503,7 @@ class SurveyDesign(DesignParts):
     @public
     def as_replicates(
         self,
-        method: str = "auto",
+        method: methods.Method = "auto",
         *,
         replicates: int = 500,
         rho: float | None = None,
@@ -440,27 +520,44 @@ class SurveyDesign(DesignParts):
             mse: Centre on the full-sample estimate, and not on the replicates' mean.
             seed: For the bootstrap.
 
+        Returns:
+            A design with the same estimates, whose standard errors come from the replicates.
+
+        See Also:
+            `SurveyDesign.from_replicates`, `SurveyDesign.to_frame`, `with_replicates`
+
         Examples:
             >>> from surveyframe import datasets, draw
             >>> design = draw(datasets.schools(), 20, cluster="~district", seed=1)
             >>> design.as_replicates().summary()["variance"].item()
             '20 jk1 replicates'
         """
-        method = check_method(method, methods.METHODS)
+        chosen = check_method(method, methods.METHODS)
         check_flag("mse", mse)
         count = check_count("replicates", replicates, 2)
         methods.check_replicate_count(count)
         entropy = int(generator(seed).integers(2**63))
         make = partial(
-            methods.replicated, method=method, count=count, rho=check_rho(method, rho), mse=mse, seed=entropy
+            methods.replicated, method=chosen, count=count, rho=check_rho(chosen, rho), mse=mse, seed=entropy
         )
         return changed(self, Operation(make, by_unit=True))
 
+    @public
     def to_frame(self) -> pl.DataFrame:
         """The data with the final weights, and any replicate weights, ready to be written out.
 
-        The new columns are `weight` (`final_weight` if that is taken) and `replicate_1`, `replicate_2` and so on.
-        Replicates whose fpc varies by row add `sampling_fraction`.
+        Returns:
+            The data, with `weight` (`final_weight` if that is taken) and `replicate_1`, `replicate_2` and so on.
+            Replicates whose fpc varies by row add `sampling_fraction`.
+
+        See Also:
+            `SurveyDesign.replicate_spec`, `SurveyDesign.from_replicates`, `SurveyDesign.data`
+
+        Examples:
+            >>> import polars as pl
+            >>> from surveyframe import SurveyDesign
+            >>> SurveyDesign(pl.DataFrame({"y": [1, 3]})).as_replicates("jk1").to_frame().columns
+            ['y', 'weight', 'replicate_1', 'replicate_2']
         """
         frame = rows_by_imputation(self, lambda one: export.with_weights(sample_of(one, None, fixed_order=True)))
         return with_enums(frame)
@@ -470,8 +567,23 @@ class SurveyDesign(DesignParts):
         """Keywords such that `from_replicates(d.to_frame(), **d.replicate_spec)` gives the same standard errors."""
         return export.replicate_spec(sample_of(imputations_of(self)[0], ()), schema_of(self).columns)
 
+    @public
     def summary(self) -> pl.DataFrame:
-        """One row: the counts of rows, stages, strata, PSUs and replicates, the weights and Kish's effective size."""
+        """The design's size and the spread of its weights. R: `summary`.
+
+        Returns:
+            One row, or one for each imputation: the counts of rows, stages, strata, PSUs and replicates, the weights
+            and Kish's effective size.
+
+        See Also:
+            `SurveyDesign.df`, `plot_weights`, `svy_summary`
+
+        Examples:
+            >>> from surveyframe import datasets, draw
+            >>> design = draw(datasets.schools(), 4, strata="~region", cluster="~district", seed=1)
+            >>> design.summary().select("strata", "psus").row(0)
+            (5, 20)
+        """
         return rows_by_imputation(self, lambda one: description.summary(sample_of(one, ()), self._recipe))
 
     def _described(self) -> dict[str, str]:

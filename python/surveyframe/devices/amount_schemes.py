@@ -1,16 +1,26 @@
-"""The schemes for amounts that go by their authors' names. `s`, `w` and `u` are cards, distributions or `Moments`."""
+"""The schemes for amounts that go by their authors' names."""
 
 from dataclasses import dataclass
 
 from surveyframe.devices.draws import ZERO, RandomNumber
 from surveyframe.devices.linear import AmountDevice, Branch
+from surveyframe.interface.public import public
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class EichhornHayre(AmountDevice):
     """The answer is s y.
 
     R: `RRTCS::EichhornHayre`.
+
+    {random_number}
+
+    Args:
+        s: The random multiplier.
+
+    See Also:
+        `BarLev`, `Scrambled`, `rr_mean`
 
     Examples:
         >>> from surveyframe import EichhornHayre
@@ -24,11 +34,21 @@ class EichhornHayre(AmountDevice):
         return [Branch(1, self._draw("s"))]
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class BarLev(AmountDevice):
     """The truth with probability p, else s y.
 
     R: `RRTCS::BarLev`.
+
+    {random_number}
+
+    Args:
+        p: The chance of being told to answer truthfully.
+        s: The random multiplier.
+
+    See Also:
+        `EichhornHayre`, `Scrambled`, `rr_mean`
 
     Examples:
         >>> from surveyframe import BarLev
@@ -44,11 +64,21 @@ class BarLev(AmountDevice):
         return [Branch(p), Branch(1 - p, self._draw("s"))]
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Eriksson(AmountDevice):
     """The truth with probability p, else s.
 
     R: `RRTCS::Eriksson`.
+
+    {random_number}
+
+    Args:
+        p: The chance of being told to answer truthfully.
+        s: The random number that is said in place of the truth.
+
+    See Also:
+        `DeviceII`, `Scrambled`, `rr_mean`
 
     Examples:
         >>> from surveyframe import Eriksson
@@ -64,11 +94,21 @@ class Eriksson(AmountDevice):
         return [Branch(p), Branch(1 - p, ZERO, self._draw("s"))]
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Saha(AmountDevice):
     """The answer is w (y + u).
 
     R: `RRTCS::Saha`.
+
+    {random_number}
+
+    Args:
+        w: The random multiplier.
+        u: The random number added.
+
+    See Also:
+        `DianaPerri1`, `Scrambled`, `rr_mean`
 
     Examples:
         >>> from surveyframe import Saha
@@ -83,11 +123,22 @@ class Saha(AmountDevice):
         return [Branch(1, self._draw("w"), shift=self._draw("u"))]
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class DianaPerri1(AmountDevice):
     """The truth with probability p, else w (y + u).
 
     R: `RRTCS::DianaPerri1`.
+
+    {random_number}
+
+    Args:
+        p: The chance of being told to answer truthfully.
+        w: The random multiplier.
+        u: The random number added.
+
+    See Also:
+        `Saha`, `DianaPerri2`, `Scrambled`, `rr_mean`
 
     Examples:
         >>> from surveyframe import DianaPerri1
@@ -104,11 +155,22 @@ class DianaPerri1(AmountDevice):
         return [Branch(p), Branch(1 - p, self._draw("w"), shift=self._draw("u"))]
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class DianaPerri2(AmountDevice):
     """The answer is w (beta u + (1 - beta) y).
 
     R: `RRTCS::DianaPerri2`.
+
+    {random_number}
+
+    Args:
+        beta: The weight of `u`, from 0 to below 1.
+        w: The random multiplier.
+        u: The random number that is mixed with the truth.
+
+    See Also:
+        `DianaPerri1`, `Scrambled`, `rr_mean`
 
     Examples:
         >>> from surveyframe import DianaPerri2

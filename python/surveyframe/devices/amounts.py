@@ -19,9 +19,13 @@ from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Floats
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Direct(AmountDevice):
     """The open question: the answer is the truth. It serves as the control arm of a split sample.
+
+    See Also:
+        `rr_mean`, `rr_sample_size`
 
     Examples:
         >>> from surveyframe import Direct
@@ -44,14 +48,20 @@ class Direct(AmountDevice):
         return variances, variances
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class DeviceI(AmountDevice):
     """Chaudhuri and Shaw's (2017) first device: the answer is a y + b, with a card from each of two boxes.
 
+    {random_number}
+
     Args:
-        a: The multipliers: cards, a frozen scipy distribution or `Moments`.
-        b: The numbers added, in the same forms.
+        a: The random multiplier.
+        b: The random number added.
         harmonic_mean: That of `a`, which `method="bayes"` needs if `a` is given by its moments.
+
+    See Also:
+        `DeviceI.from_moments`, `DeviceII`, `rr_mean`, `rr_compare`
 
     Examples:
         >>> from surveyframe import DeviceI
@@ -139,6 +149,7 @@ class _HarmonicReading(Device):
         return f"{self.device!r}.bayes()"
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class DeviceII(AmountDevice):
     """Chaudhuri and Shaw's (2017) second device: the truth with probability `c`, else the number on a card.
@@ -147,6 +158,9 @@ class DeviceII(AmountDevice):
         c: The share of cards marked "true".
         x: The numbers on the other cards.
         q: Their shares, which sum to 1 - c; equal by default.
+
+    See Also:
+        `DeviceI`, `Eriksson`, `rr_mean`, `rr_cdf`
 
     Examples:
         >>> from surveyframe import DeviceII
@@ -167,11 +181,23 @@ class DeviceII(AmountDevice):
         return [Branch(c), Branch(1 - c, ZERO, box(cards, chances))] if chances.any() else [Branch(1)]
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Scrambled(AmountDevice):
     """The truth, `times * y + plus`, or `forced`, with three probabilities that sum to 1.
 
-    `times` (1 if left out), `plus` (0) and `forced` are each cards, a frozen scipy distribution or `Moments`.
+    {random_number}
+
+    Args:
+        p_true: The chance of being told to answer truthfully.
+        p_scramble: The chance of answering `times * y + plus`.
+        p_forced: The chance of answering `forced`.
+        times: The random multiplier. The default is 1.
+        plus: The random number added. The default is 0.
+        forced: The random number that is said in place of the truth.
+
+    See Also:
+        `Moments`, `rr_mean`, `rr_quantile`
 
     Examples:
         >>> from surveyframe import Scrambled

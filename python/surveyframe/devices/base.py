@@ -92,11 +92,16 @@ class Planned(NamedTuple):
 class Device:
     """A way of hiding a person's true value y behind a randomized answer z.
 
+    A device of your own is a frozen dataclass that subclasses this and defines `unbias`.
+
     Attributes:
         answers: The number of answer columns that a person gives.
         levels: The names of the categories, if the hidden value is one.
         hides_trait: Whether the hidden value is yes or no.
         yes_rates: The chance of the higher answer without and with the trait, if only two answers are possible.
+
+    See Also:
+        `Warner`, `Scrambled`, `Misclassification`, `rr_mean`
 
     Examples:
         >>> from surveyframe import Device, Warner
@@ -126,9 +131,24 @@ class Device:
         return self
 
     def unbias(self, answers: Sequence[pl.Series]) -> tuple[Floats, Floats]:
-        """r, with E(r) = y, and v, an unbiased estimate of V(r). Both are NaN where an answer is missing.
+        """Each row's unbiased value, and its noise. Every device defines it.
 
-        Their shape is (rows,), or (levels, rows) for a category. They may share a column's memory.
+        Args:
+            answers: A Series for each answer column.
+
+        Returns:
+            r, with E(r) = y, and v, an unbiased estimate of V(r). Both are NaN where an answer is missing. Their shape
+            is (rows,), or (levels, rows) for a category. They may share a column's memory.
+
+        See Also:
+            `rr_transform`
+
+        Examples:
+            >>> import polars as pl
+            >>> from surveyframe import Warner
+            >>> r, v = Warner(0.75).unbias([pl.Series([1, 0])])
+            >>> r.tolist(), v.tolist()
+            ([1.5, -0.5], [0.75, 0.75])
         """
         raise NotImplementedError
 

@@ -40,6 +40,7 @@ def name_levels(argument: str, values: Any) -> tuple[str, ...]:
     return names
 
 
+@public
 @dataclass(frozen=True, repr=False, init=False)
 class Misclassification(Device):
     """A person whose true level is `levels[i]` says `levels[j]` with probability `matrix[i][j]`.
@@ -47,6 +48,13 @@ class Misclassification(Device):
     Estimates have a row for each level.
 
     R: `RRreg::RRuni(model = "custom")`, whose matrix is the transpose of this one.
+
+    Args:
+        matrix: A square table of probabilities, with a row for each true level. Each row sums to 1.
+        levels: The values that the answers take, in the order of the rows.
+
+    See Also:
+        `rr_mean`, `rr_posterior`
 
     Examples:
         >>> from surveyframe import Misclassification

@@ -10,18 +10,28 @@ import numpy as np
 from surveyframe.devices.draws import read_chances
 from surveyframe.devices.trait import Probability, TraitDevice, logarithms
 from surveyframe.errors import LimitError, SurveyError, check_count
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Floats, Ints
 
 MOST_KUK_CARDS = 1_000
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Kuk(TraitDevice):
     """Counts the red cards among k drawn with replacement; their share is p1 with the trait and p2 without it.
 
-    k is at most 1,000.
-
     R: `RRTCS::Kuk`.
+
+    {by_row}
+
+    Args:
+        p1: The share of red cards in the deck for those with the trait.
+        p2: Their share in the deck for the others.
+        k: The number of cards drawn, at most 1,000. Probabilities by row need k=1.
+
+    See Also:
+        `Christofides`, `rr_mean`
 
     Examples:
         >>> from surveyframe import Kuk
@@ -60,11 +70,18 @@ def _log_power(base: Floats, exponent: Ints) -> Floats:
     return exponent * logarithms(np.where(exponent == 0, 1, base))
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Christofides(TraitDevice):
     """Draws j from 1..m with probability `probs[j - 1]`, and says m + 1 - j with the trait and j without it.
 
     R: `RRTCS::Christofides`.
+
+    Args:
+        probs: The chance of each number from 1 to m. They sum to 1, and may not read the same backwards.
+
+    See Also:
+        `Kuk`, `rr_mean`
 
     Examples:
         >>> from surveyframe import Christofides

@@ -9,6 +9,7 @@ import numpy as np
 
 from surveyframe.errors import SurveyError, check_number
 from surveyframe.formula.columns import LARGEST
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Floats
 
 SUM_TOLERANCE = 1e-6
@@ -16,12 +17,20 @@ _MOST_LISTED_VALUES = 10_000
 _NEGLIGIBLE_TAIL = 1e-12
 
 
+@public
 @dataclass(frozen=True)
 class Moments:
     """A random number of which only the mean and the standard deviation are known.
 
     That is enough for means, totals, variances and linear models, but not for the hidden distribution. `scramble`
     draws it from a gamma distribution with these moments (mirrored if the mean is negative, normal if it is 0).
+
+    Args:
+        mean: Its mean.
+        sd: Its standard deviation, not its variance.
+
+    See Also:
+        `Scrambled`, `DeviceI.from_moments`
 
     Examples:
         >>> from surveyframe import EichhornHayre, Moments

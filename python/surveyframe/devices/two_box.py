@@ -18,6 +18,7 @@ from surveyframe.numerics.arrays import Floats, Ints, Seed, generator
 _FIRST, _SECOND = np.divmod(np.arange(4.0), 2)
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class TwoBox(Device):
     """Answers twice: the sensitive question with probability p1, then p2, and else one and the same innocuous one.
@@ -25,6 +26,13 @@ class TwoBox(Device):
     The formula names both answers, as in `"~z1 + z2"`.
 
     R: `RRTCS::HorvitzUB`.
+
+    Args:
+        p1: The chance of the sensitive question in the first box.
+        p2: Its chance in the second, which must differ from `p1`.
+
+    See Also:
+        `UnrelatedQuestion`, `rr_mean`
 
     Examples:
         >>> from surveyframe import TwoBox

@@ -8,6 +8,7 @@ import numpy as np
 from surveyframe.devices.draws import SUM_TOLERANCE
 from surveyframe.devices.trait import Probability, TraitDevice
 from surveyframe.errors import SurveyError
+from surveyframe.interface.public import public
 from surveyframe.numerics.arrays import Floats
 
 
@@ -23,11 +24,20 @@ class YesNoDevice(TraitDevice):
         return np.column_stack([1 - yes, yes])
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Warner(YesNoDevice):
     """Says whether a statement is true: "I have the trait" with probability p, else its opposite.
 
     R: `RRTCS::Warner`.
+
+    {by_row}
+
+    Args:
+        p: The chance of the statement "I have the trait". It may not be 0.5.
+
+    See Also:
+        `Crosswise`, `ForcedResponse`, `rr_mean`
 
     Examples:
         >>> from surveyframe import Warner
@@ -41,13 +51,20 @@ class Warner(YesNoDevice):
         return 1 - self.p, self.p
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Crosswise(YesNoDevice):
     """Says whether the sensitive question and an innocuous one (yes with probability p) have the same answer.
 
-    As for every yes/no device, a probability that differs by row is given as a column: `Crosswise(p="~p1")`.
-
     R: `RRreg::RRuni(model = "Crosswise")`.
+
+    {by_row}
+
+    Args:
+        p: The chance of a yes to the innocuous question. It may not be 0.5.
+
+    See Also:
+        `Triangular`, `Warner`, `rr_mean`
 
     Examples:
         >>> from surveyframe import Crosswise
@@ -61,11 +78,20 @@ class Crosswise(YesNoDevice):
         return 1 - self.p, self.p
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Triangular(YesNoDevice):
     """Says whether the sensitive question or an innocuous one (yes with probability p) has the answer yes.
 
     R: `RRreg::RRuni(model = "Triangular")`.
+
+    {by_row}
+
+    Args:
+        p: The chance of a yes to the innocuous question.
+
+    See Also:
+        `Crosswise`, `rr_mean`
 
     Examples:
         >>> from surveyframe import Triangular
@@ -79,11 +105,21 @@ class Triangular(YesNoDevice):
         return self.p, 1
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class UnrelatedQuestion(YesNoDevice):
     """Answers the sensitive question with probability p, else an innocuous one (yes with probability alpha).
 
     R: `RRTCS::Horvitz`.
+
+    {by_row}
+
+    Args:
+        p: The chance of getting the sensitive question.
+        alpha: The chance of a yes to the innocuous question.
+
+    See Also:
+        `TwoBox`, `SoberanisCruz`, `rr_mean`
 
     Examples:
         >>> from surveyframe import UnrelatedQuestion
@@ -98,13 +134,23 @@ class UnrelatedQuestion(YesNoDevice):
         return (1 - self.p) * self.alpha, 1 - (1 - self.p) * (1 - self.alpha)
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class SoberanisCruz(UnrelatedQuestion):
     """The unrelated question, with an innocuous trait that may be correlated with the sensitive one.
 
-    `alpha` is the innocuous trait's share of the population, so estimates are right for the whole population only.
+    Estimates are right for the whole population only, since `alpha` may differ between subpopulations.
 
     R: `RRTCS::SoberanisCruz`.
+
+    {by_row}
+
+    Args:
+        p: The chance of getting the sensitive question.
+        alpha: The innocuous trait's share of the population.
+
+    See Also:
+        `UnrelatedQuestion`, `rr_mean`
 
     Examples:
         >>> from surveyframe import SoberanisCruz
@@ -113,11 +159,21 @@ class SoberanisCruz(UnrelatedQuestion):
     """
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class ForcedResponse(YesNoDevice):
     """Is told to say yes with probability p_yes and no with probability p_no; otherwise tells the truth.
 
     R: `RRTCS::ForcedResponse`.
+
+    {by_row}
+
+    Args:
+        p_yes: The chance of being told to say yes.
+        p_no: The chance of being told to say no.
+
+    See Also:
+        `Devore`, `UnrelatedQuestion`, `rr_mean`
 
     Examples:
         >>> from surveyframe import ForcedResponse
@@ -134,11 +190,20 @@ class ForcedResponse(YesNoDevice):
         return self.p_yes, 1 - self.p_no
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Mangat(YesNoDevice):
     """Says yes with the trait; without it, uses `Warner(p)`.
 
     R: `RRreg::RRuni(model = "Mangat")`. RRTCS gives the name to another device.
+
+    {by_row}
+
+    Args:
+        p: The chance of the statement "I have the trait".
+
+    See Also:
+        `Warner`, `MangatSingh`, `rr_mean`
 
     Examples:
         >>> from surveyframe import Mangat
@@ -152,11 +217,20 @@ class Mangat(YesNoDevice):
         return 1 - self.p, 1
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Devore(YesNoDevice):
     """Tells the truth with probability p, else says yes.
 
     R: `RRTCS::Devore`.
+
+    {by_row}
+
+    Args:
+        p: The chance of being told to answer truthfully.
+
+    See Also:
+        `ForcedResponse`, `rr_mean`
 
     Examples:
         >>> from surveyframe import Devore
@@ -170,11 +244,21 @@ class Devore(YesNoDevice):
         return 1 - self.p, 1
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class MangatSingh(YesNoDevice):
     """Tells the truth with probability t, else uses `Warner(p)`.
 
     R: `RRTCS::MangatSingh`.
+
+    {by_row}
+
+    Args:
+        p: The chance of the statement "I have the trait".
+        t: The chance of being told to answer truthfully.
+
+    See Also:
+        `Warner`, `Mangat`, `rr_mean`
 
     Examples:
         >>> from surveyframe import MangatSingh
@@ -189,11 +273,21 @@ class MangatSingh(YesNoDevice):
         return (1 - self.t) * (1 - self.p), 1 - (1 - self.t) * (1 - self.p)
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class MangatSinghSingh(YesNoDevice):
     """Says yes with the trait; without it, uses `UnrelatedQuestion(p, alpha)`.
 
     R: `RRTCS::MangatSinghSingh`.
+
+    {by_row}
+
+    Args:
+        p: The chance that a person without the trait gets the sensitive question.
+        alpha: The chance of a yes to the innocuous question.
+
+    See Also:
+        `UnrelatedQuestion`, `Mangat`, `rr_mean`
 
     Examples:
         >>> from surveyframe import MangatSinghSingh
@@ -208,11 +302,20 @@ class MangatSinghSingh(YesNoDevice):
         return (1 - self.p) * self.alpha, 1
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class SinghJoarder(YesNoDevice):
     """Uses `Warner(p)`, but a person with the trait whose card calls for a no draws once more.
 
     R: `RRTCS::SinghJoarder`.
+
+    {by_row}
+
+    Args:
+        p: The chance of the statement "I have the trait".
+
+    See Also:
+        `Warner`, `rr_mean`
 
     Examples:
         >>> from surveyframe import SinghJoarder

@@ -42,6 +42,9 @@ PASSAGES = {
     "coefficients": "The columns are the `by` terms, `term`, `estimate`, `std_error`, `statistic`, `p_value`, the "
     "confidence limits `conf_low` and `conf_high`, `df`, `n` (the rows used) and `note`, which says why a figure is "
     "null. Imputations add `fmi`, the fraction of missing information.",
+    "by_row": 'A probability that differs by row is given as a column: its name, a formula such as `"~p"`, or a polars '
+    "expression.",
+    "random_number": "A random number is a list of equally likely cards, a frozen scipy distribution, or `Moments`.",
 }
 
 _WIDTH = 100

@@ -1,9 +1,9 @@
-"""The decorator of public functions and methods."""
+"""The decorator of public functions, methods and classes."""
 
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from surveyframe.errors import KeywordError
 from surveyframe.interface.help import completed
@@ -14,7 +14,9 @@ T = TypeVar("T")
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
-    """Complete the function's help with the shared text, and answer an unknown keyword with its spelling here."""
+    """Complete the help with the shared text, and answer an unknown keyword with its spelling here."""
+    if isinstance(function, type):
+        return _public_class(function)
     parameters = inspect.signature(function).parameters
     names = [name for name in parameters if name not in ("self", "cls")]
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
@@ -29,3 +31,10 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
 
     checked.__doc__ = function.__doc__ and completed(function.__doc__, names)
     return checked
+
+
+def _public_class(made: Any) -> Any:
+    """A class's docstring describes the arguments of its constructor."""
+    made.__init__ = public(made.__init__)
+    made.__doc__ = made.__doc__ and completed(made.__doc__, inspect.signature(made.__init__).parameters)
+    return made

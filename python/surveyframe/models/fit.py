@@ -30,6 +30,9 @@ class GlmFit:
 
     Where the response has several levels, predictions, margins and effects have a row for each `outcome`.
 
+    See Also:
+        `fit_glm`, `fit_ivreg`, `svy_glm`, `CoxFit`
+
     Examples:
         >>> from surveyframe import datasets, draw, fit_glm
         >>> fit = fit_glm(draw(datasets.schools(), 300, seed=1), "score ~ meals + kind")

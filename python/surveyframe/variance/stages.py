@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,8 @@ from surveyframe.variance.forms import Form, Spread
 from surveyframe.variance.joint import Joint
 from surveyframe.variance.rows import Groups, Rows
 
-LONELY_RULES = ("fail", "remove", "certainty", "adjust", "average")
+LonelyRule: TypeAlias = Literal["fail", "remove", "certainty", "adjust", "average"]
+LONELY_RULES = get_args(LonelyRule)
 
 
 @dataclass(frozen=True, eq=False)

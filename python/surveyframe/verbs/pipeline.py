@@ -26,6 +26,9 @@ from surveyframe.statistics.quantiles import Rule
 class GroupedDesign:
     """A design with its groups, as `SurveyDesign.group_by` gives it. Its `agg` is that of the design, by group.
 
+    See Also:
+        `SurveyDesign.group_by`, `GroupedDesign.agg`
+
     Examples:
         >>> import surveyframe as sf
         >>> sf.draw(sf.datasets.schools(), 100, seed=1).group_by("kind")

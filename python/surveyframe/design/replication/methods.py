@@ -1,6 +1,7 @@
 """Choosing and applying a replication method."""
 
 from dataclasses import replace
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from surveyframe.variance.replicate_weights import Jackknife, ReplicateWeights
 from surveyframe.variance.replicated import Replicated
 from surveyframe.variance.stages import Sampling
 
-METHODS = ("auto", "jk1", "jkn", "brr", "fay", "bootstrap")
+Method: TypeAlias = Literal["auto", "jk1", "jkn", "brr", "fay", "bootstrap"]
+METHODS = get_args(Method)
 MAX_REPLICATES = 50_000
 _AUTO_JACKKNIFE_PSUS = 1_000
 

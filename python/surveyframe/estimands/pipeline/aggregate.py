@@ -10,6 +10,7 @@ import polars as pl
 from surveyframe.errors import FormulaError, LimitError, SurveyError, check_flag, listing
 from surveyframe.formula.terms import Term, Terms, resolve_some
 from surveyframe.inference.estimand import Descriptive
+from surveyframe.interface.public import public
 
 MAX_DEPTH = 200
 
@@ -43,6 +44,9 @@ class Aggregate:
     Aggregates combine with each other and with numbers by `+ - * / **`, and by `log`, `exp` and `sqrt`. The standard
     error of the result is by the delta method, from their joint covariance.
 
+    See Also:
+        `SurveyDesign.agg`, `mean`, `total`, `svy_contrast`
+
     Examples:
         >>> import surveyframe as sf
         >>> 100 * (sf.total("rent") / sf.total("income"))
@@ -72,8 +76,25 @@ class Aggregate:
 
         return cls(bind, f"{function}({x!r})" if isinstance(x, str) else f"{function}(...)")
 
+    @public
     def alias(self, name: str) -> "Aggregate":
-        """The same aggregate, with a name for its column."""
+        """The same aggregate, with a name for its column.
+
+        Args:
+            name: The name, which may be any text. A keyword of `agg` does the same.
+
+        Returns:
+            An `Aggregate`.
+
+        See Also:
+            `SurveyDesign.agg`
+
+        Examples:
+            >>> import polars as pl
+            >>> import surveyframe as sf
+            >>> sf.SurveyDesign(pl.DataFrame({"y": [1, 3]})).agg(sf.mean("y").alias("mean y")).columns
+            ['mean y', 'mean y_se']
+        """
         if not isinstance(name, str):
             raise SurveyError(f"An aggregate's name must be text, not {name!r}.")
 
@@ -88,16 +109,58 @@ class Aggregate:
 
         return replace(self, bind=bind)
 
+    @public
     def log(self) -> "Aggregate":
-        """The natural logarithm."""
+        """The natural logarithm.
+
+        Returns:
+            An `Aggregate`, whose standard error is by the delta method.
+
+        See Also:
+            `Aggregate.exp`
+
+        Examples:
+            >>> import polars as pl
+            >>> import surveyframe as sf
+            >>> sf.SurveyDesign(pl.DataFrame({"y": [0, 2]})).agg(sf.mean("y").log()).row(0)
+            (0.0, 1.0)
+        """
         return _applied("log", self)
 
+    @public
     def exp(self) -> "Aggregate":
-        """The exponential."""
+        """The exponential.
+
+        Returns:
+            An `Aggregate`, whose standard error is by the delta method.
+
+        See Also:
+            `Aggregate.log`
+
+        Examples:
+            >>> import polars as pl
+            >>> import surveyframe as sf
+            >>> sf.SurveyDesign(pl.DataFrame({"y": [-1, 1]})).agg(sf.mean("y").exp()).row(0)
+            (1.0, 1.0)
+        """
         return _applied("exp", self)
 
+    @public
     def sqrt(self) -> "Aggregate":
-        """The square root."""
+        """The square root.
+
+        Returns:
+            An `Aggregate`, whose standard error is by the delta method.
+
+        See Also:
+            `sd`
+
+        Examples:
+            >>> import polars as pl
+            >>> import surveyframe as sf
+            >>> sf.SurveyDesign(pl.DataFrame({"y": [3, 5]})).agg(sf.mean("y").sqrt()).row(0)
+            (2.0, 0.25)
+        """
         return _applied("sqrt", self)
 
     def __neg__(self) -> "Aggregate":

@@ -17,6 +17,9 @@ class CoxFit(GlmFit):
     `predict` gives a row's hazard ratio against one at the weighted means of the model's columns. `augment` gives each
     row's expected number of events in `fitted`, and its martingale residual.
 
+    See Also:
+        `fit_cox`, `svy_cox`, `GlmFit`
+
     Examples:
         >>> import polars as pl
         >>> from surveyframe import SurveyDesign, fit_cox
