@@ -23,34 +23,42 @@ plugins:
             show_source: false
             merge_init_into_class: true
 nav:
-  - index.md
-  - tutorial.md
-  - Guides:
+  - Start:
+      - Overview: index.md
+      - tutorial.md
+      - from-r.md
+      - glossary.md
+  - Data and designs:
       - reading.md
       - designs.md
-      - formulas.md
-      - estimates.md
-      - pipelines.md
-      - imputations.md
-      - large-data.md
+      - recipes.md
       - weighting.md
       - two-phases.md
+      - Imputations: imputations.md
+      - Large data: large-data.md
+  - Analysis:
+      - Estimates: estimates.md
+      - formulas.md
+      - pipelines.md
+      - crosstabs.md
+      - comparing.md
       - models.md
       - survival.md
       - inequality.md
-      - crosstabs.md
+  - Publishing:
+      - paper.md
       - publishing.md
+  - Special methods:
       - sensitive-questions.md
       - randomized-response.md
       - kernel-totals.md
-      - recipes.md
-      - from-r.md
-  - Background:
-      - validation.md
-      - methods.md
       - kernel-study.md
+  - Evidence:
+      - validation.md
       - performance.md
       - limits.md
+      - methods.md
+  - The package:
+      - reference.md
+      - changelog.md
       - architecture.md
-  - reference.md
-  - changelog.md
