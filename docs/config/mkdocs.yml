@@ -6,6 +6,8 @@ exclude_docs: |
   __pycache__/
 theme:
   name: readthedocs
+extra_css:
+  - manual.css
 validation:
   omitted_files: warn
   unrecognized_links: warn
