@@ -87,10 +87,10 @@ def in_duckdb(files):
     return connection.read_parquet(files).project("* REPLACE (edu::education AS edu)")
 
 
-def in_spark(session, data=DATA, parts=4):
+def in_spark(session):
     """Spark has no ordered categories. Partitioning by two values leaves some partitions empty."""
-    arrow = data.with_columns(pl.col(pl.Enum).cast(pl.String)).to_arrow(compat_level=pl.CompatLevel.oldest())
-    return session.createDataFrame(arrow).repartition(parts, "sex")
+    arrow = DATA.with_columns(pl.col(pl.Enum).cast(pl.String)).to_arrow(compat_level=pl.CompatLevel.oldest())
+    return session.createDataFrame(arrow).repartition(3, "sex").cache()
 
 
 @pytest.mark.filterwarnings("ignore")  # Spark's own, about its sockets and about pandas
@@ -130,10 +130,13 @@ def test_spark_failures_and_limits(spark):
     )
     with pytest.raises(SurveyError, match=r"Cannot read the Spark DataFrame.*bad"):
         sf.svy_mean(SurveyDesign(broken, ids="~id"), "~y")
+    importing = spark.range(9).mapInArrow(lambda batches: __import__("not_installed"), "id long")
+    with pytest.raises(SurveyError, match="No module named 'not_installed'"):
+        sf.svy_mean(SurveyDesign(importing), "~id")
     with pytest.raises(SurveyError, match="no rows"):
         sf.svy_mean(SurveyDesign(spark.range(0)), "~id")
     with pytest.raises(LimitError, match="1,000,000,000 values"):
-        SurveyDesign(spark.range(10**12).selectExpr(*(f"id AS c{n}" for n in range(200)))).to_frame()
+        SurveyDesign(spark.range(10**8).selectExpr(*(f"id AS c{n}" for n in range(200)))).to_frame()
 
 
 def test_duckdb_types():

@@ -101,6 +101,9 @@ class Source(ABC):
             "be read only once, store it in a table or file first, and make the design on that."
         )
 
+    def _cause(self, error: BaseException) -> str:
+        return str(error).strip().partition("\n")[0]
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
@@ -108,7 +111,7 @@ class Source(ABC):
         except SurveyError:
             raise
         except self._failures() as error:
-            cause = str(error).strip().partition("\n")[0][:500].rstrip(".")
+            cause = self._cause(error)[:500].rstrip(".")
             raise SourceError(f"Cannot read {self.name}: {cause}. Check that the query runs by itself.") from error
 
 

@@ -1,6 +1,7 @@
 """A Spark or Spark Connect DataFrame. A fold runs and is merged on the executors, and one state reaches the driver."""
 
 import pickle
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
@@ -37,7 +38,7 @@ class SparkFrame(Source):
         return selected, self.empty[list(columns)].schema
 
     def _count(self, most: int) -> int:
-        return int(self.frame.select(optional("pyspark.sql.functions", "spark").lit(0)).limit(most).count())
+        return min(int(self.frame.count()), most)  # a limit would send the rows through one executor
 
     def _read(self, columns: Sequence[str]) -> pl.DataFrame:
         selected, schema = self._selected(columns)
@@ -58,6 +59,11 @@ class SparkFrame(Source):
     def _failures(self) -> tuple[type[BaseException], ...]:
         # Those of the JVM, py4j, gRPC, pickle and a stopped session have no narrower class in common.
         return (Exception,)
+
+    def _cause(self, error: BaseException) -> str:
+        """That of a Python worker, such as a package which an executor lacks, ends its traceback."""
+        raised = re.findall(r"^\s*(\w+Error: .*)", str(error), re.MULTILINE)
+        return raised[-1] if raised else super()._cause(error)
 
 
 def _frame(arrow: Any, schema: pl.Schema) -> pl.DataFrame:
