@@ -75,7 +75,7 @@ def refusal(call, *arguments):
         ("~I(" + "+".join("z" * 1_001) + ")", "pl.sum_horizontal", pl.sum_horizontal([z] * 1_001), [6_006]),
         ([x, x * 2], ".alias()", [x, (x * 2).alias("twice")], [92, 184]),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: value[:30] if isinstance(value, str) else None,
 )
 def test_a_term_mended_as_advised(refused, quoted, mended, want):
     assert quoted in refusal(totals, refused)
