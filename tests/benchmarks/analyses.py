@@ -71,8 +71,12 @@ def with_margins(design, overall=True):
     return mean(design, by="~area + sex", overall=overall)
 
 
+def scored(design):
+    return design.with_imputations({"score": samples.OUTCOMES})
+
+
 def plausible_values(design, by="~area"):
-    return sf.svy_mean(design.with_imputations({"score": samples.OUTCOMES}), "~score", by=by)
+    return sf.svy_mean(scored(design), "~score", by=by)
 
 
 def second_phase(design):

@@ -139,8 +139,8 @@ def new_columns(exprs: Sequence[pl.Expr], schema: pl.DataFrame) -> tuple[NewColu
     names = Counter(name for written in writes for name in written)
     if repeated := [name for name, count in names.items() if count > 1]:
         raise FormulaError(f"Two new columns are named {listing(repeated)}. Rename one with .alias().")
-    after = {**schema.schema, **{name: dtype for written in writes for name, dtype in written.items()}}
-    return NewColumns(list(zip(exprs, reads, map(tuple, writes), strict=True))), pl.DataFrame(schema=after)
+    after = schema.clear().with_columns(pl.Series(name, dtype=own[name]) for own in writes for name in own)
+    return NewColumns(list(zip(exprs, reads, map(tuple, writes), strict=True))), after
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,9 @@ def within_range(
         odd &= shares()
     if not np.count_nonzero(odd):
         return found, limits
-    exact = share_limits(found, "korn-graubard", conf_level)
-    return found.noting(odd, KORN_GRAUBARD), (np.where(odd, exact[0], low), np.where(odd, exact[1], high))
+    rows, low, high = np.flatnonzero(odd), low.copy(), high.copy()
+    low[rows], high[rows] = share_limits(replace(found, covariance=None).take(rows), "korn-graubard", conf_level)
+    return found.noting(odd, KORN_GRAUBARD), (low, high)
 
 
 def nchs_reliability(found: Estimates) -> dict[str, Any]:

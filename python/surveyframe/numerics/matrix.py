@@ -83,7 +83,7 @@ class Matrix:
 
     def totals(self, values: Floats) -> Floats:
         """Each column's sum of products with `values`."""
-        own: Floats = np.einsum("pn,n->p", self.dense, values)
+        own = cross_product(self.dense, values[None])[:, 0]
         return np.concatenate([own, *(each.totals(values) for each in self.indicators)]) if self.indicators else own
 
     def gram(self, weights: Floats) -> Floats:

@@ -98,5 +98,6 @@ def interval(
         return low, high
     # NCHS's rule: with no variance to learn the effective size from, it is the number of rows.
     flat = (error <= ROUNDING) | (is_extreme(share) & ((method == "korn-graubard") | ~np.isnan(error)))
-    exact = clopper_pearson(np.where(np.abs(share - 1) <= ROUNDING, 1, share), rows, conf_level)
-    return np.where(flat, exact[0], low), np.where(flat, exact[1], high)
+    settled = np.where(np.abs(share - 1) <= ROUNDING, 1, share)
+    low[flat], high[flat] = clopper_pearson(settled[flat], rows[flat], conf_level)
+    return low, high
