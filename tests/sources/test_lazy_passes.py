@@ -92,3 +92,12 @@ def test_a_model_with_plausible_values_an_empty_domain_and_missing_values(data):
     assert_same(*(sf.svy_glm(design, "y ~ hours + sex", by="~edu", na_rm=True) for design in designs), tolerance=1e-7)
     with pytest.raises(SurveyError, match=f"'hours' has {data['hours'].null_count()} missing"):
         sf.svy_glm(designs[1], "y ~ hours", na_rm=False)
+
+
+@pytest.mark.parametrize("kind", ["clustered", "supplied"])
+@pytest.mark.parametrize("link", ["log", "logit", "cloglog"])
+def test_a_group_of_all_ones_leaves_the_other_coefficients_as_in_memory(data, kind, link):
+    data = data.with_columns(y=(pl.col("visits") > 2) | (pl.col("edu") == "degree"))
+    found = [sf.svy_glm(DESIGNS[kind](frame), "y ~ edu", family="binomial", link=link) for frame in (data, data.lazy())]
+    assert found[0]["std_error"][1] > 0
+    assert_same(*found, tolerance=1e-6)
