@@ -87,6 +87,9 @@ class Grid:
     def matrix(self, values: Floats) -> Any:
         return values
 
+    def filled(self, values: Floats) -> Floats:
+        return values
+
     def read(self, matrix: Any) -> Floats:
         return np.asarray(matrix)
 
@@ -132,6 +135,12 @@ class Occupied:
         from scipy.sparse import csr_array
 
         return csr_array((values, (self.key, self.unit_codes)), shape=(self.keys, self.units))
+
+    def filled(self, values: Floats) -> Floats:
+        """`matrix`, dense."""
+        whole = np.zeros((self.keys, self.units))
+        whole[self.key, self.unit_codes] = values
+        return whole
 
     def read(self, matrix: Any) -> Floats:
         return np.asarray(matrix[self.key, self.unit_codes]).ravel()

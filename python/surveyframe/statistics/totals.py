@@ -32,8 +32,10 @@ class Ratio(Statistic):
         return divide(totals[0], totals[1])
 
     def gradient(self, totals: Floats) -> Floats:
-        inverse = divide(1.0, totals[1])
-        return np.array([inverse, -totals[0] * inverse * inverse, *(0 * totals[2:])])
+        gradient = np.zeros(totals.shape)
+        gradient[0] = inverse = divide(1.0, totals[1])
+        gradient[1] = -totals[0] * inverse * inverse
+        return gradient
 
 
 class NegativeRatio(Ratio):

@@ -10,11 +10,14 @@ import numpy as np
 from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.cells import Grid, Nesting, Occupied
+from surveyframe.numerics.linalg import cross_product
 from surveyframe.variance.forms import Form
 from surveyframe.variance.influence import BLOCK_ENTRIES, Influence, expand_square, stacked
 from surveyframe.variance.residuals import Residuals
 from surveyframe.variance.rows import Groups
 from surveyframe.variance.within import blocks_of, covariances_within
+
+_FEW_ENTRIES = BLOCK_ENTRIES // 32
 
 
 class Linear(NamedTuple):
@@ -51,7 +54,8 @@ class Component:
     def _residual_variance(self, part: Linear) -> Floats:
         cells, residuals = part.influence.cells, self.residuals
         direct = cells.keys * cells.units
-        if direct <= max(BLOCK_ENTRIES, 4 * part.influence.values.size, residuals.width**2):
+        cheap = min(max(_FEW_ENTRIES, residuals.width * cells.units // 2), BLOCK_ENTRIES)
+        if direct <= max(cheap, 4 * part.influence.values.size, residuals.width**2):
             return flat([Influence(Grid(*block.shape), block).variance(self.forms) for block in self.blocks(part)])
         # Residuals would fill every cell, so the square is expanded instead.
         coefficients = np.concatenate(part.coefficients, axis=1)
@@ -62,11 +66,27 @@ class Component:
         )
 
     def _with_basis(self, part: Linear) -> Floats:
-        return part.influence.linear(lambda matrix: self._cross(matrix, self.residuals.basis))
+        return part.influence.linear(self._cross_basis)
 
     @cached_property
     def _basis_covariance(self) -> Floats:
-        return self._cross(self.residuals.basis, self.residuals.basis)
+        return self._cross_basis(self.residuals.basis)
+
+    def _cross_basis(self, matrix: Any) -> Floats:
+        if not isinstance(self.residuals.basis, np.ndarray):
+            return self._cross(matrix, self.residuals.basis)
+        applied = self._applied_basis
+        return cross_product(matrix, applied.T) if isinstance(matrix, np.ndarray) else matrix @ applied
+
+    @cached_property
+    def _applied_basis(self) -> Floats:
+        """The forms times a dense basis, as (unit, column). Every estimate on the design can use it."""
+        basis = self.residuals.basis
+        applied, cells = np.zeros(basis.shape[::-1]), Grid(1, basis.shape[1])
+        for place, column in enumerate(basis):
+            values = np.ascontiguousarray(column)[None]
+            applied[:, place] = sum(form.apply(cells, values)[0] for form in self.forms)
+        return applied
 
     def _cross(self, left: Any, right: Any) -> Floats:
         return sum((form.cross(left, right) for form in self.forms), np.zeros((left.shape[0], right.shape[0])))
@@ -75,12 +95,8 @@ class Component:
         estimates = sum(part.influence.cells.keys for part in parts)
         if not estimates:
             return np.zeros((0, 0))
-        if (
-            len(parts) == 1
-            and not self.residuals.steps
-            and (found := self._covariance_apart(parts[0].influence)) is not None
-        ):
-            return found
+        if len(parts) == 1 and (found := self._covariance_apart(parts[0].influence)) is not None:
+            return self._of_residuals(found, parts, slice(None))
         stored = sum(part.influence.values.size for part in parts)
         if estimates * parts[0].influence.cells.units <= max(2 * BLOCK_ENTRIES, 2 * stored):
             matrix = np.concatenate([block for part in parts for block in self.blocks(part)])
@@ -91,7 +107,7 @@ class Component:
     def _covariance_apart(self, influence: Influence) -> Floats | None:
         """In one pass, for a large sample without clusters, in which each unit has one key. Otherwise None."""
         cells, pooled = influence.cells, influence.pooled
-        if not isinstance(cells, Occupied) or not cells.distinct or cells.keys * cells.units <= BLOCK_ENTRIES // 32:
+        if not isinstance(cells, Occupied) or not cells.distinct or cells.keys * cells.units <= _FEW_ENTRIES:
             return None
         values = influence.values if pooled is None else pooled.values
         crossed = sum((form.cross_apart(cells, values) for form in self.forms), np.zeros((cells.keys, cells.keys)))
@@ -111,12 +127,16 @@ class Component:
             return blocks_of(self.covariance(parts), places)
         cells = domains.binning(self.units).cells
         blocks = covariances_within([part.influence for part in parts], cells, self.forms)
+        return self._of_residuals(blocks, parts, places)
+
+    def _of_residuals(self, covariance: Floats, parts: Sequence[Linear], places: Ints | slice) -> Floats:
+        """The residuals' covariances among the estimates at `places`, from those of the influence values."""
         if not self.residuals.steps:
-            return blocks
+            return covariance
         coefficients = np.block([part.coefficients for part in parts])[places]
         cross = np.concatenate([self._with_basis(part) for part in parts])
         correction = (coefficients @ self._basis_covariance / 2 - cross[places]) @ coefficients.mT
-        return blocks + correction + correction.mT
+        return covariance + correction + correction.mT
 
     def _sparse_factors(self, parts: Sequence[Linear]) -> tuple[Any, Any]:
         """Two sparse matrices whose product, mixture @ basis, is the estimates-by-units matrix."""

@@ -53,9 +53,13 @@ class Influence:
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
         """The dense keys-by-units matrix, a few keys at a time."""
-        own, pooled = self.cells.matrix(self.values), self.pooled
-        shared: Any = None if pooled is None else pooled.binning.cells.matrix(pooled.values)
-        step = max(BLOCK_ENTRIES // max(self.cells.units, 1), 1)
+        step, pooled = max(BLOCK_ENTRIES // max(self.cells.units, 1), 1), self.pooled
+
+        def table(cells: Cells, values: Floats) -> Any:
+            return cells.filled(values) if self.cells.keys <= step else cells.matrix(values)
+
+        own = table(self.cells, self.values)
+        shared: Any = None if pooled is None else table(pooled.binning.cells, pooled.values)
         for start in range(0, self.cells.keys, step):
             keys = slice(start, min(start + step, self.cells.keys))
             block = dense(own[keys])
