@@ -103,3 +103,28 @@ def test_a_weight_trimmed_to_zero_takes_part_in_later_steps_of_its_replicates():
         return sf.post_stratify(design, "~sex", totals={"f": 3000, "m": 3000}).as_replicates("jkn")
 
     assert_same(*(sf.svy_total(weigh(lower), "~income + sex") for lower in (0, 1e-9)), NUMBERS, 1e-6)
+
+
+def test_such_a_row_shapes_no_hidden_distribution_and_counts_in_its_replicates():
+    design, device = with_reserve(z=(pl.col("y") + 4) ** 2), sf.DeviceI(a=[1, 2], b=[1, 5])
+    for verb, points in ((sf.rr_quantile, {"q": [0.4]}), (sf.rr_cdf, {"at": [8]})):
+        kept, dropped = (verb(each, "~z", device=device, **points) for each in (design, design.filter("~w > 0")))
+        assert_same(kept, dropped, ["estimate", "n"])
+    assert kept["std_error"].item() != pytest.approx(dropped["std_error"].item())
+
+
+def test_such_a_row_is_in_no_histogram():
+    design = with_reserve()
+    for chart in (sf.plot_weights, lambda each: sf.plot_histogram(each, "~y")):
+        assert chart(design).to_dict(validate=False) == chart(design.filter("~w > 0")).to_dict(validate=False)
+
+
+def test_such_a_row_is_in_no_kernel_fit_and_its_residual_counts():
+    design = with_reserve(x=pl.int_range(40) * 1.0)
+    frame = {"population": pl.DataFrame({"x": np.linspace(0, 39, int(design.weights.sum()))}), "cluster": "~1"}
+    both = design, design.filter("~w > 0")
+    assert_same(*(sf.np_curve(each, "y ~ x", at=[9, 20], cluster="~1") for each in both), ["estimate"])
+    kept, dropped = (sf.np_total(each, "y ~ x", **frame) for each in both)
+    assert_same(kept, dropped, ["estimate", "n"])
+    assert kept["std_error"].item() != pytest.approx(dropped["std_error"].item())
+    assert np.isfinite(kept["std_error"].item())

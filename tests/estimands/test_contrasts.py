@@ -87,3 +87,11 @@ def test_rows_of_two_calls_are_refused(contrasts):
 def test_a_sorted_and_filtered_result_is_fine():
     result = means("~age + income")
     assert_same(sf.svy_contrast(result.reverse().filter(term="income"), GAP), sf.svy_contrast(result, GAP))
+
+
+@pytest.mark.parametrize("rows", [30_000, 100_000])
+def test_shares_that_sum_to_one_have_no_error_however_many_rows(rows):
+    i = np.arange(rows)
+    design = sf.SurveyDesign(pl.DataFrame({"g": i**2 % 7, "w": 1.1 + i % 3}).cast({"g": pl.String}), weights="w")
+    total = sf.svy_contrast(means("~g", None, design), {"all": "`g:0` + `g:1` + `g:2` + `g:4`"})
+    assert total.select("estimate", "std_error").row(0) == (pytest.approx(1), 0)

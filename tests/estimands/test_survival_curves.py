@@ -116,3 +116,20 @@ def test_running_sums_start_again_in_each_run(count):
     np.testing.assert_array_equal(Runs(sizes).forward(values), np.hstack([run.cumsum(axis=1) for run in runs]))
     backward = np.hstack([run[:, ::-1].cumsum(axis=1)[:, ::-1] for run in runs])
     np.testing.assert_array_equal(Runs(sizes).backward(values), backward)
+
+
+def test_negative_weights_take_no_curve_above_one():
+    frame = pl.DataFrame({"t": range(1, 13), "e": [1, 1, 0] * 4, "x": [9, 0, 1, 0, 1, 1, 0, 1, 0, 0, 1, 0]})
+    design = sf.calibrate(sf.SurveyDesign(frame), "~x", totals={"Intercept": 12, "x": 1})
+    assert design.weights[0] < 0
+    fit = sf.fit_cox(design, "Surv(t, e) ~ I(t %% 2)")
+    for result in (sf.svy_km(design, "Surv(t, e)", at=[1]), fit.survival(frame.head(1), at=[1])):
+        estimate, low, high, note = result.select("estimate", "conf_low", "conf_high", "note").row(0)
+        assert 0 <= low < estimate == high == 1
+        assert "negative weights" in note
+
+
+def test_groups_that_all_fail_at_once_have_no_log_rank_test():
+    i = np.arange(480)
+    frame = pl.DataFrame({"t": 5, "e": 1, "g": i % 7 < 3, "w": 2 + np.sin(i), "psu": i % 24})
+    assert sf.svy_logrank(sf.SurveyDesign(frame, ids="psu", weights="w"), "Surv(t, e) ~ g")["p_value"].item() is None

@@ -119,3 +119,12 @@ def test_a_suppressed_estimate_is_not_in_the_chart():
     assert marks(sf.plot_estimates(flagged)).select("estimate", "conf_low", "flag").row(0) == (None, None, "*")
     assert "0.25" not in sf.plot_forest(flagged).to_json(validate=False)
     assert marks(sf.plot_estimates(flagged, unreliable="mark"))["estimate"].item() == 0.25
+
+
+def test_histograms_are_the_mean_of_the_imputations():
+    frame = pl.DataFrame({"a": [0, 0, 1, 1], "b": [1, 1, 1, 1], "g": list("uuvv"), "h": list("uuuw")})
+    design = SurveyDesign(frame).with_imputations({"y": ["a", "b"], "group": ["g", "h"]})
+    assert marks(sf.plot_histogram(design, "~y"))["height"].to_list() == [0.25, 0.75]
+    by_group = marks(sf.plot_histogram(design, "~y", by="~group")).select("name", "height").rows()
+    assert by_group == [("u", 0.5), ("u", 0.5), ("v", 0), ("v", 1), ("w", 0), ("w", 1)]
+    assert_same(marks(sf.plot_weights(design)), marks(sf.plot_weights(SurveyDesign(frame))))

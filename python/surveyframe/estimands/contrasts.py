@@ -67,9 +67,9 @@ def differences(given: GivenResult, later: Ints, earlier: Ints, *, covariance: b
     values, matrix = given.estimates(rows), given.covariance(rows)
     separate = matrix[later, later] + matrix[earlier, earlier]
     size = np.abs(values[later]) + np.abs(values[earlier])
-    variance = without_rounding(separate - 2 * matrix[later, earlier], separate, size)
     names = given.labels.gather(later) + " - " + given.labels.gather(earlier)
     df, n = np.minimum(given.df[later], given.df[earlier]), np.maximum(given.n[later], given.n[earlier])
+    variance = without_rounding(separate - 2 * matrix[later, earlier], separate, size, np.minimum(df, n))
     found = Estimates(Keys.of({"term": names}), values[later] - values[earlier], variance, df, n)
     if not covariance:
         return found
@@ -94,10 +94,9 @@ def _functions(given: GivenResult, contrasts: Mapping[str, str | pl.Expr]) -> Es
     unknown = ((uses & np.isnan(covariance.diagonal())) | np.isnan(gradients)).any(axis=1)
     gradients = zero_for_nan(gradients)
     combined = gradients @ zero_for_nan(covariance) @ gradients.T
-    variance = without_rounding(
-        combined.diagonal(), gradients**2 @ errors**2, np.abs(gradients) @ zero_for_nan(np.abs(values))
-    )
     df, n = np.where(uses, given.df[rows], np.inf).min(axis=1), np.where(uses, given.n[rows], 1).max(axis=1)
+    size = np.abs(gradients) @ zero_for_nan(np.abs(values))
+    variance = without_rounding(combined.diagonal(), gradients**2 @ errors**2, size, np.minimum(df, n))
     keys = Keys.of({"term": list(map(str, contrasts))})
     return Estimates(keys, estimates, np.where(unknown, np.nan, variance), df, n, combined)
 

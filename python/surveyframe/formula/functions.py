@@ -23,6 +23,15 @@ _ELEMENTWISE: dict[str, Callable[[Floats], Floats]] = {
 #: The functions and operators whose result jumps where a number passes a threshold.
 _STEPS = {*COMPARISONS, "%in%", "%%", "%/%", "floor", "ceiling", "round", "as.integer", "cut", "findInterval"}
 _STEPS |= {"factor", "as.factor", "C", "as.character"}
+_ORDERED = "Write factor(x), or factor(x, levels = c(...)) for text. family='ordinal' takes the levels in that order."
+#: What R's scripts often have in a model's formula, and what to write here.
+_ELSEWHERE = {
+    "Surv": "It is the whole left side of a formula for svy_cox, fit_cox, svy_km or svy_logrank.",
+    "cbind": "Name several variables with +. For successes out of trials, multiply the weights by the trials and "
+    "model I(successes / trials) with family='binomial'.",
+    "ordered": _ORDERED,
+    "as.ordered": _ORDERED,
+}
 
 
 class Interpreter:
@@ -73,6 +82,8 @@ class Interpreter:
             if call.function == "-" and type(only.constant) in (int, float):
                 return values.of_constant(-only.constant, call.text)
             return Value(_ELEMENTWISE[call.function](number(only)), "number", call.text)
+        if call.function in _ELSEWHERE:
+            raise FormulaError(f"{call.function}() cannot be used in {call.text!r}. {_ELSEWHERE[call.function]}")
         if call.function not in _FUNCTIONS:
             raise FormulaError(
                 f"{call.function}() cannot be used in {call.text!r}. Use a polars expression, or one of "

@@ -1,6 +1,7 @@
 """What Kaplan-Meier curves and those that a Cox model predicts have in common."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from surveyframe.variance.statistic import Influenced
 MAX_WORK = 20_000_000_000
 BEYOND = "nobody was followed this long"
 _NO_EVENTS = "no events yet: the lower limit is the exact binomial one, for the rows at risk"
+_ABOVE_1 = "negative weights take the curve above 1, so it is held at 1"
 _ENDED = "no interval where the curve has fallen to 0"
 
 
@@ -41,13 +43,16 @@ def survival_table(
     found: Estimates, options: Options, at_risk: Floats | None = None, extras: Mapping[str, Any] | None = None
 ) -> Table:
     """With limits from the t interval of log(-log S). `at_risk` gives those of a curve that is still at 1."""
+    above, t = found.estimate > 1, t_multiplier(found.df, options.conf_level)
+    found = replace(found, estimate=np.minimum(found.estimate, 1)).noting(above, _ABOVE_1)
     survival, error = found.estimate, found.std_error
     inner = np.where((survival > 0) & (survival < 1), survival, np.nan)
-    margin = np.minimum(t_multiplier(found.df, options.conf_level) * error / (inner * -np.log(inner)), 700)
+    margin = np.minimum(t * error / (inner * -np.log(inner)), 700)
     low, high = inner ** np.exp(margin), inner ** np.exp(-margin)
     at_start = (survival == 1) & (found.keys.label_columns()["at"].to_numpy() == 0)
-    no_events = (survival == 1) & ~at_start
+    no_events = (survival == 1) & ~at_start & ~above
     low, high = np.where(at_start, 1, low), np.where(survival == 1, 1, high)
+    low = np.where(above, np.maximum(1 - t * error, 0), low)
     if at_risk is None:
         found = found.noting(no_events, "no events yet, so no lower limit")
     else:

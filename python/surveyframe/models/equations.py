@@ -101,5 +101,8 @@ class Equations(ABC):
 
         derivatives = self.derivatives(point)
         assert derivatives is not None
-        shares, directions = eigh(derivatives.information, self.usual_information)
+        try:
+            shares, directions = eigh(derivatives.information, self.usual_information)
+        except np.linalg.LinAlgError:  # negative weights can leave no information to compare with
+            return np.zeros((0, self.size))
         return np.asarray(directions.T[shares < EDGE])

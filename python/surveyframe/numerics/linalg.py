@@ -8,6 +8,8 @@ from surveyframe.numerics.arrays import Bools, Floats
 
 # Threaded BLAS stalls when another process holds a core. Products this small stay on one thread, and in cache.
 _SERIAL_FLOPS = 200_000
+# Rounding error leaves less than this of an aliased column.
+_SURELY_NEGATIVE = 1e-7
 
 
 def block_rows(columns: int) -> int:
@@ -49,11 +51,11 @@ def left_product(small: Floats, wide: Floats) -> Floats:
     return product
 
 
-def independent_columns(gram: Floats, tolerance: float = 1e-10) -> Bools:
+def independent_columns(gram: Floats, tolerance: float = 1e-10, *, signed: bool = False) -> Bools:
     """Which columns are no combination of earlier ones, judged from their cross-products.
 
     A column goes when the earlier ones leave less than `tolerance` of its sum of squares, so of two aliased columns
-    the later one is dropped, as in R.
+    the later one is dropped, as in R. `signed` allows for negative weights, under which what is left can be below 0.
     """
     lengths = np.sqrt(np.abs(gram.diagonal()))
     kept = lengths > 0
@@ -65,18 +67,18 @@ def independent_columns(gram: Floats, tolerance: float = 1e-10) -> Bools:
             return kept
     except np.linalg.LinAlgError:
         pass
-    factor = np.zeros_like(scaled)
+    factor, signs = np.zeros_like(scaled), np.zeros(len(scaled))
     for column in range(len(scaled)):
-        left = scaled[column:, column] - factor[column:, :column] @ factor[column, :column]
-        if left[0] > tolerance:
-            factor[column:, column] = left / np.sqrt(left[0])
-    kept[kept] = factor.diagonal() > 0
+        left = scaled[column:, column] - factor[column:, :column] @ (factor[column] * signs)[:column]
+        if left[0] > tolerance or (signed and left[0] < -_SURELY_NEGATIVE):
+            factor[column:, column], signs[column] = left / np.sqrt(abs(left[0])), np.sign(left[0])
+    kept[kept] = signs != 0
     return kept
 
 
 def scaled_inverse(gram: Floats, tolerance: float = 1e-10) -> Floats:
     """A generalized inverse: that of the independent columns, with zeros for the others."""
-    kept = independent_columns(gram, tolerance)
+    kept = independent_columns(gram, tolerance, signed=True)
     block = np.ix_(kept, kept)
     lengths = np.sqrt(np.abs(gram.diagonal()[kept]))
     scales = np.outer(lengths, lengths)

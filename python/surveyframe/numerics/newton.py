@@ -43,7 +43,7 @@ def solve(
         step, pivot = direction(derivatives)
         if done(point, derivatives, step, iteration):
             return Solution(point, derivatives, step, pivot, True, iteration)
-        rise = step @ derivatives.score
+        rise = abs(step @ derivatives.score)  # below 0 only under negative weights
         for _ in range(_HALVINGS):
             # A step that ends going downhill half as steeply as it began going up has overshot.
             if (trial := evaluate(point + step)) is not None and step @ trial.score >= -rise / 2:

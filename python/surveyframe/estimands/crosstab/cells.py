@@ -90,7 +90,7 @@ class Crossing:
         return Estimates(
             replace(keys, domain=domain, label=np.tile(self.labels, len(later) // len(self.labels))),
             found.estimate[later] - found.estimate[earlier],
-            without_rounding(separate - 2 * covariance, separate, size),
+            without_rounding(separate - 2 * covariance, separate, size, np.minimum(found.df, found.n)[later]),
             np.minimum(found.df[later], found.df[earlier]),
             np.minimum(found.n[later], found.n[earlier]),
             extras={"versus": versus},

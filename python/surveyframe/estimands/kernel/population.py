@@ -181,6 +181,7 @@ def _rounding(view: View) -> float:
         whole = float(view.sample.weights.sum())
         if abs(whole - round(whole)) < 1e-9 * whole:
             return 0.0  # an fpc states N itself
+    weights = weights[weights != 0]
     for decimals in range(7):
         half = 0.5 * 10.0**-decimals
         if _has_decimals(weights, decimals):

@@ -14,6 +14,7 @@ from surveyframe.formula.terms import Term
 from surveyframe.inference.answers import Answers
 from surveyframe.inference.options import Options
 from surveyframe.inference.view import View
+from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.groups import any_by, compact
 from surveyframe.statistics.smoother.sample import Sample
@@ -42,12 +43,18 @@ class KernelRows:
     cell_labels: list[pl.Series]
     #: The view's code for each of the sample's domains; a domain with nothing to fit is not among them.
     domains: Ints
+    #: The residuals of rows that have a weight only in replicates, and so are not fitted; 0 for the others.
+    reserve_residuals: Floats | float
 
     def by_row(self, values: Floats) -> Floats:
         """From the fitted rows to the view's, with 0 for the others."""
         spread = np.zeros(len(self.present))
         spread[self.present] = values
         return spread
+
+    def per_weight(self, values: Floats) -> Floats:
+        """As `by_row`, over each row's weight."""
+        return divide_or_zero(self.by_row(values), self.view.rows.weights)
 
     def by_domain(self, values: Floats | Ints | Bools) -> Floats:
         """From the sample's domains to the view's, along the last axis, with NaN for the others."""
@@ -80,7 +87,8 @@ def read_rows(
     fit_weights = weights**2 * np.maximum(1 - fractions, _LEAST_UNSAMPLED) if kernel.trend else weights
     certain = (fractions > 1 - _LEAST_UNSAMPLED) & kernel.trend
     sample = Sample.arrange(x[:, present], y[present], weights, psu[present], cell, cell_domain, fit_weights, certain)
-    return KernelRows(view, predictors, name, approach, present, y, noise, sample, labels, domains)
+    reserve = _reserve_residuals(view, x, y, present)
+    return KernelRows(view, predictors, name, approach, present, y, noise, sample, labels, domains, reserve)
 
 
 def first_stage(view: View) -> Stage | None:
@@ -111,11 +119,27 @@ def _values(view: View, response: Term | Answers) -> tuple[str, Floats, Floats |
     return hidden.labels["term"], hidden.values, hidden.noise
 
 
+def _complete(view: View) -> Bools:
+    complete = np.ones(len(view.rows), dtype=np.bool_)
+    for missing in view.missing.values():
+        complete &= ~missing
+    return complete
+
+
+def _reserve_residuals(view: View, x: Floats, y: Floats, present: Bools) -> Floats | float:
+    """From parallel lines, one for each domain. The curve fits better, so the variance errs on the large side."""
+    if view.rows.reserve is None:
+        return 0.0
+    domains, sizes = view.domains, view.domains.total(present)
+    means = [divide_or_zero(domains.total(values * present), sizes) for values in (y, *x)]
+    centred = np.column_stack([values - domains.at_rows(mean) for values, mean in zip((y, *x), means, strict=True)])
+    slopes = np.linalg.lstsq(centred[present, 1:], centred[present, 0])[0]
+    return np.where(view.rows.reserve & _complete(view), centred[:, 0] - centred[:, 1:] @ slopes, 0)
+
+
 def _present(view: View, options: Options) -> Bools:
     view.check_complete(options)
-    present = np.ones(len(view.rows), dtype=np.bool_)
-    for missing in view.missing.values():
-        present &= ~missing
+    present = _complete(view) & (view.rows.weights != 0)
     if not present.any():
         cause = f"every row lacks {listing(view.missing)}" if len(present) else "the design has no rows with a weight"
         raise SurveyError(f"There is nothing to fit: {cause}. Check the data and any filter.")
@@ -157,7 +181,7 @@ def _sampling_fractions(view: View) -> Floats:
         return fractions
     weights = view.sample.weights
     rescaled = weights[weights != 0].mean() < _RESCALED
-    return np.zeros(len(view.rows)) if rescaled else 1 / view.rows.weights
+    return np.zeros(len(view.rows)) if rescaled else divide_or_zero(1.0, view.rows.weights)
 
 
 def _design_weights(view: View, kernel: KernelOptions) -> Floats:

@@ -109,7 +109,8 @@ class Aggregation(Descriptive):
         df, n = np.min([part.df for part in used], axis=0), np.max([part.n for part in used], axis=0)
         notes = Notes.merged(((part.notes, slice(None)) for part in used), len(keys))
         value = np.where(np.isfinite(value), value, np.nan)
-        return Estimates(keys, value, without_rounding(variance, separate, size), df, n, notes=notes)
+        variance = without_rounding(variance, separate, size, np.minimum(df, n))
+        return Estimates(keys, value, variance, df, n, notes=notes)
 
 
 def _listed(aggregates: Sequence[Any], named: Mapping[str, Any]) -> list[Aggregate]:

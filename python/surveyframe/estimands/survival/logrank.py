@@ -23,6 +23,8 @@ from surveyframe.statistics.wald import Tests, wald_tests
 from surveyframe.variance.statistic import Influenced
 
 MAX_GROUPS = 200
+# A score is a difference of shares, less a running sum of such. Rounding error in all of them would be tested as real.
+_ROUNDING = 1e-8
 
 
 class LogRank(Hypothesis):
@@ -75,5 +77,5 @@ def _scores(view: View, follow_up: FollowUp, strata: Ints | None, indicators: Bo
     scores = PartialLikelihood(
         Cohort(risk, indicators.astype(np.float64), weights, efron=True), np.ones(len(weights))
     ).scores()
-    scores[np.abs(scores) < 1e-13] = 0
+    scores[np.abs(scores) < _ROUNDING] = 0
     return only(scores, present)

@@ -85,7 +85,7 @@ def _informative(equations: CoxEquations) -> Bools:
     if derivatives is None:
         raise FormulaError("The offset is too large for a log of a hazard ratio. Rescale it.")
     varies = np.abs(derivatives.information.diagonal()) > _ALIASED * equations.variances * derivatives.scale
-    return varies & independent_columns(equations.usual_information * np.outer(varies, varies), _ALIASED)
+    return varies & independent_columns(equations.usual_information * np.outer(varies, varies), _ALIASED, signed=True)
 
 
 def cox_model(formula: str, schema: pl.DataFrame, ties: Ties) -> Specification:

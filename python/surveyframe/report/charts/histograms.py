@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from surveyframe.design.access import schema_of, with_sample
+from surveyframe.design.access import imputations_of, schema_of
 from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import LimitError, SurveyError, check_count
-from surveyframe.formula.terms import Terms, resolve_one
-from surveyframe.inference.view import only, view_of
+from surveyframe.formula.columns import combine, encode
+from surveyframe.formula.terms import Term, Terms, resolve_one
+from surveyframe.inference.view import View, only, view_of
 from surveyframe.interface.public import public
 from surveyframe.numerics.arithmetic import divide_or_zero
-from surveyframe.numerics.arrays import Floats
+from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.report.charts.drawing import (
     INK,
     MAX_MARKS,
@@ -34,7 +36,7 @@ def plot_histogram(
 ) -> Any:
     """The estimated share of the population in each bin of a term, leaving out missing values. R: `svyhist`.
 
-    Needs the extra `plot`.
+    With imputations, each share is the mean of theirs. Needs the extra `plot`.
 
     Args:
         bins: About how many there are. Their edges are round numbers.
@@ -52,17 +54,15 @@ def plot_histogram(
     """
     alt, named = altair(), Labels.of(labels)
     term = resolve_one(formula, schema_of(design), "the formula")
-    view = view_of(design, [term], by)
-    values, present = view.values(term)
-    edges = _edges(values if present is None else values[present], bins, term.name)
-    totals = _binned(view.domains, values, edges, only(view.rows.weights, present))
-    shares = divide_or_zero(totals, totals.sum(axis=1, keepdims=True))
-    texts = [", ".join(own) for own in zip(*map(named.column, view.labels), strict=True)] or [""]
+    views = [view_of(one, [term], by) for one in imputations_of(design)]
+    edges = _edges(np.concatenate([_counted(view, *view.values(term)) for view in views]), bins, term.name)
+    domains, shares = _shares(views, term, edges)
+    texts = [", ".join(own) for own in zip(*map(named.column, domains), strict=True)] or [""]
     names, title = kept_apart(range(len(texts)), texts), named.name(term.name)
     chart = _bars(alt, edges, shares, names, title, alt.Y("height:Q", title="Share", axis=alt.Axis(format="%")))
     if by is None:
         return chart
-    title = safe(", ".join(named.name(label.name) for label in view.labels))
+    title = safe(", ".join(named.name(label.name) for label in domains))
     return chart.properties(height=110).facet(row=alt.Row("name:N", sort=as_listed(), title=title))
 
 
@@ -86,14 +86,33 @@ def plot_weights(design: SurveyDesign, *, bins: int = 30) -> Any:
         'bar'
     """
     alt = altair()
-    view = view_of(design, [])
-    weights = view.rows.weights
-    edges = _edges(weights, bins, "weight")
-    chart = _bars(
-        alt, edges, _binned(view.domains, weights, edges, None), [""], "Weight", alt.Y("height:Q", title="Rows")
-    )
-    size = with_sample(design, view.sample).summary()["effective_size"].item()
-    return chart.properties(title=f"{len(weights):,} rows; Kish effective size {size:,.0f}")
+    views = [view_of(one, []) for one in imputations_of(design)]
+    each = [_counted(view, view.rows.weights, None) for view in views]
+    edges = _edges(np.concatenate(each), bins, "weight")
+    counts = [_binned(view.domains, view.rows.weights, edges, view.rows.in_full_sample(None)) for view in views]
+    chart = _bars(alt, edges, np.mean(counts, axis=0), [""], "Weight", alt.Y("height:Q", title="Rows"))
+    rows, size = np.mean([(len(own), own.sum() ** 2 / (own @ own)) for own in each if len(own)], axis=0)
+    return chart.properties(title=f"{rows:,.0f} rows; Kish effective size {size:,.0f}")
+
+
+def _counted(view: View, values: Floats, present: Bools | None) -> Floats:
+    """The values that are present, in rows that have a weight in the full sample."""
+    present = view.rows.in_full_sample(present)
+    return values if present is None else values[present]
+
+
+def _shares(views: Sequence[View], term: Term, edges: Floats) -> tuple[list[pl.Series], Floats]:
+    """The `by` terms' values in each domain, and its shares (domain, bin): the mean over the imputations with it."""
+    parts = []
+    for view in views:
+        values, present = view.values(term)
+        totals = _binned(view.domains, values, edges, only(view.rows.weights, present))
+        parts.append(divide_or_zero(totals, totals.sum(axis=1, keepdims=True)))
+    stacked = [pl.concat(own) for own in zip(*(view.labels for view in views), strict=True)]
+    codes, domains = combine([encode(own) for own in stacked]) if stacked else (np.zeros(len(views), np.intp), [])
+    shares = np.zeros((codes.max() + 1, len(edges) - 1))
+    np.add.at(shares, codes, np.vstack(parts))
+    return domains, divide_or_zero(shares, shares.sum(axis=1, keepdims=True))
 
 
 def _edges(values: Floats, bins: int, name: str) -> Floats:
@@ -110,7 +129,7 @@ def _edges(values: Floats, bins: int, name: str) -> Floats:
     return step * np.arange(np.floor(low / step), np.floor(high / step) + 2)
 
 
-def _binned(domains: Groups, values: Floats, edges: Floats, weights: Floats | None) -> Floats:
+def _binned(domains: Groups, values: Floats, edges: Floats, weights: Floats | Bools | None) -> Floats:
     count = len(edges) - 1
     check_marks(domains.size * count)
     codes = np.clip(np.searchsorted(edges, values, side="right") - 1, 0, count - 1)

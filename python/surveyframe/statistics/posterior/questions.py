@@ -53,11 +53,21 @@ class Amounts:
     def distribution(self, rows: Ints, weights: Floats) -> HiddenDistribution:
         if not self.needs_prior:
             return Unbiased(self.channels, self.arms[rows], self.z[rows], weights)
-        prior, classes, first = self._prior(rows, weights), np.empty(len(rows), dtype=np.intp), 0
+        fitted = np.flatnonzero(weights)
+        prior, classes, first = self._prior(rows[fitted], weights[fitted]), np.empty(len(rows), dtype=np.intp), 0
         for tally in prior.tallies:
-            classes[tally.arm.rows] = (first + tally.classes)[tally.arm.codes]
+            classes[fitted[tally.arm.rows]] = (first + tally.classes)[tally.arm.codes]
             first += tally.size
+        if len(fitted) < len(rows):  # rows with a weight only in replicates shape no bins, but count in those
+            classes[weights == 0] = classes[fitted][self._most_alike(rows[weights == 0], rows[fitted])]
         return Deconvolution(prior, classes, weights / weights.sum())
+
+    def _most_alike(self, rows: Ints, among: Ints) -> Ints:
+        """For each row, the place in `among` of the nearest answer, in its own arm if that has any."""
+        span = 2 * np.ptp(self.z[np.concatenate([rows, among])]) + 1
+        wanted, given = (self.z[each] + span * self.arms[each] for each in (rows, among))
+        order = np.argsort(given)
+        return order[np.searchsorted((given[order[1:]] + given[order[:-1]]) / 2, wanted)]
 
     def _prior(self, rows: Ints, weights: Floats) -> Prior:
         shares, z = _positive(weights), self.z[rows]
