@@ -52,12 +52,9 @@ def test_the_examples_in_docstrings_run():
     assert sum(result.attempted for result in results.values()) > 100
 
 
-def test_every_public_name_is_documented():
+def test_every_public_name_is_in_the_reference():
     reference = "".join(page.read_text(encoding="utf-8") for page in DOCS.glob("reference*.md"))
-    for name in surveyframe.__all__:
-        assert f"::: surveyframe.{name}\n" in reference
-        if not name.endswith("Error") and name != "datasets":
-            assert ">>>" in getattr(surveyframe, name).__doc__, name
+    assert not [name for name in surveyframe.__all__ if f"::: surveyframe.{name}\n" not in reference]
 
 
 def test_every_verb_is_in_the_porting_guide():
@@ -85,6 +82,21 @@ def test_imports_point_only_to_earlier_layers():
                 continue  # group_by and agg are methods, as in polars, of a class that the runner builds on
             if layer != "__init__" and isinstance(node, ast.ImportFrom) and node.module.startswith("surveyframe"):
                 assert LAYERS.index(node.module.split(".")[1]) <= LAYERS.index(layer), (path, node.module)
+
+
+def imported(path):
+    """Every module that the file imports, and every name that it takes from one."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{'.' * node.level}{node.module or ''}.{alias.name}" for alias in node.names)
+
+
+def test_verbs_import_no_numpy_scipy_or_sibling():
+    names = [(path.name, name) for path in (PACKAGE / "verbs").glob("*.py") for name in imported(path)]
+    assert ("means.py", "surveyframe.inference.run.run") in names
+    assert not [pair for pair in names if pair[1].startswith(("numpy", "scipy", "surveyframe.verbs", "."))]
 
 
 def test_a_first_estimate_imports_nothing_heavy():

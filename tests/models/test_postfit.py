@@ -98,6 +98,15 @@ def test_subgroups_are_fits_by_domain_with_a_test_of_the_interaction(by):
     assert found["p_interaction"].to_list() == pytest.approx([test["p_value"].item()] * 4)
 
 
+def test_subgroups_with_overall_start_with_the_whole_model():
+    fit = sf.fit_glm(clustered(), "income ~ edu + age + sex")
+    found = fit.subgroups("~edu", by="~sex", overall=True)
+    assert found.head(2).select("subgroup", "group", "p_interaction").rows() == [("Overall", "Overall", None)] * 2
+    assert_same(found.head(2), fit.tidy().slice(1, 2), ["term", *LIMITS, "n"])
+    assert_same(found.slice(2), fit.subgroups("~edu", by="~sex"))
+    assert "Overall" in sf.to_table(found).as_raw_html()
+
+
 def test_a_fit_says_which_level_it_models_and_what_its_terms_stand_for():
     fit = sf.fit_glm(clustered(), "sex ~ edu * employed + age", family="binomial")
     assert "It models 'm' against 'f'" in repr(fit)

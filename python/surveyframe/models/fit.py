@@ -28,7 +28,8 @@ from surveyframe.numerics.arrays import Floats
 class GlmFit:
     """A fitted model of any family, as `fit_glm` and `fit_ivreg` give it. Imputations are pooled by every method.
 
-    Where the response has several levels, predictions, margins and effects have a row for each `outcome`.
+    Where the response has several levels, predictions, margins and effects have a row for each `outcome`. A method's
+    `conf_level` is by default that of the fit.
 
     See Also:
         `fit_glm`, `fit_ivreg`, `svy_glm`, `CoxFit`
@@ -300,12 +301,15 @@ class GlmFit:
         return table_of_tests(stacked(term_tests.each_term(self._fits, chosen)), term_tests.METHODS[chosen]).frame()
 
     @public
-    def subgroups(self, formula: Terms, *, by: Terms, exponentiate: bool = False) -> pl.DataFrame:
+    def subgroups(
+        self, formula: Terms, *, by: Terms, overall: bool | str = False, exponentiate: bool = False
+    ) -> pl.DataFrame:
         """A subgroup analysis: the model fitted again in each level of each `by` variable in turn, without it.
 
         Args:
             formula: The exposure: the terms whose coefficients to show, as in `"~smoker"`.
             by: The variables whose levels are the subgroups, as in `"~sex + race"`. They are not crossed.
+            overall: Put the whole model's rows first. True labels them "Overall"; a string gives another label.
 
         Returns:
             `subgroup` (the variable's name), `group` (its level), the exposure's rows as `tidy()` gives them, and
@@ -320,4 +324,4 @@ class GlmFit:
             >>> fit.subgroups("~meals", by="~kind").select("group", "term").rows()
             [('elementary', 'meals'), ('middle', 'meals'), ('high', 'meals')]
         """
-        return subgroups.subgroups(self._fits, formula, by, exponentiate)
+        return subgroups.subgroups(self._fits, formula, by, overall, exponentiate)

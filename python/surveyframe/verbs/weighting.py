@@ -153,7 +153,7 @@ def trim_weights(design: SurveyDesign, *, lower: float | None = None, upper: flo
         The design with its new weights, whose total is the same.
 
     See Also:
-        `rake` and `calibrate`, whose `bounds` keep the margins too
+        `rake` and `calibrate`, whose `bounds=` keep the margins too
 
     Examples:
         >>> import polars as pl

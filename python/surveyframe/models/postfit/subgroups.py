@@ -28,10 +28,12 @@ from surveyframe.models.postfit.term_tests import term_name, term_test
 _Term = tuple[Node, ...]
 
 
-def subgroups(fits: Fits, formula: Terms, by: Terms, exponentiate: bool) -> pl.DataFrame:
+def subgroups(fits: Fits, formula: Terms, by: Terms, overall: bool | str, exponentiate: bool) -> pl.DataFrame:
     measure = measure_of(fits.model.family, exponentiate, fits.options)
     exposure = [own for term in expand(right_side(formula)).terms for own in _matching(fits.model.right, term)]
-    return pl.concat([_one_variable(fits, exposure, node, measure) for node in variables_of(by)])
+    frames = [_one_variable(fits, exposure, node, measure) for node in variables_of(by)]
+    label = Options(overall=overall).overall_label
+    return pl.concat(frames if label is None else [_everyone(fits, exposure, label, measure), *frames])
 
 
 def _matching(right: Model, wanted: _Term) -> list[_Term]:
@@ -66,6 +68,17 @@ class _Exposure(Coefficients):
         return found.take(np.flatnonzero(np.array(wanted, dtype=np.bool_)[found.keys.label]))
 
 
+def _named(found: Estimates, subgroup: str, group: str | pl.Series) -> Estimates:
+    labels = {"subgroup": subgroup, "group": group, **found.keys.label_columns()}
+    return replace(found, keys=Keys.of(labels, EVERYONE, np.zeros(len(found), np.intp)))
+
+
+def _everyone(fits: Fits, exposure: Sequence[_Term], label: str, measure: str | None) -> pl.DataFrame:
+    found = estimates(fits.design, _Exposure(fits.model, exposure), fits.options)
+    table = coefficient_table(_named(found, label, label), fits.options, measure)
+    return replace(table, columns={**table.columns, "p_interaction": np.full(len(found), np.nan)}).frame()
+
+
 def _one_variable(fits: Fits, exposure: Sequence[_Term], by: Node, measure: str | None) -> pl.DataFrame:
     schema, right, name = schema_of(fits.design), fits.model.right, syntax.label(by)
     fixed = [node for node in right.variables if _is_fixed_by(right, node, by)]
@@ -78,13 +91,8 @@ def _one_variable(fits: Fits, exposure: Sequence[_Term], by: Node, measure: str 
     found = estimates(fits.design, _Exposure(replace(fits.model, right=inner), exposure), options)
     groups = found.keys.domain_columns()[0].alias("")
     found, groups = found.take(np.flatnonzero(groups.is_not_null())), groups.drop_nulls()
-    keys = Keys.of(
-        {"subgroup": name, "group": level_names(groups), **found.keys.label_columns()},
-        EVERYONE,
-        np.zeros(len(found), np.intp),
-    )
     test = table_of_tests(_interaction(fits, exposure, by, fixed), "")
-    table = coefficient_table(replace(found, keys=keys), options, measure)
+    table = coefficient_table(_named(found, name, level_names(groups)), options, measure)
     notes = table.notes
     for text, _ in test.notes.entries if test.notes else ():
         notes = notes and notes.plus(np.ones(len(found), dtype=np.bool_), f"no test of the interaction: {text}")
