@@ -97,7 +97,7 @@ def as_t_test(options: Options, size: Floats | float, found: Estimates) -> Estim
         found,
         estimate=np.where(np.abs(found.estimate) <= rounding, 0, found.estimate),
         variance=np.where(np.abs(found.variance) <= rounding**2, 0, found.variance),
-        df=np.maximum(found.df - 1, 0) if options.df is None else found.df,
+        df=options.chosen_df(np.maximum(found.df - 1, 0)),
     )
 
 
@@ -150,7 +150,7 @@ class EqualMeans(hypotheses.OfLevels):
             steps = np.diff(np.diff(covariance, axis=1), axis=2)
             rounding = (_ROUNDING * np.abs(means).max(axis=1, keepdims=True)) ** 2
             steps[(np.einsum("dkk->dk", steps) <= rounding).any(axis=1)] = np.nan
-            df = found.df[domains] - (shape[0] - 1 if options.df is None else 0)
+            df = options.chosen_df(found.df[domains] - (shape[0] - 1))
             return wald_tests(np.diff(means, axis=1), steps, df)
 
         tests = hypotheses.as_estimates(

@@ -9,7 +9,7 @@ import polars as pl
 
 from surveyframe.errors import LimitError, SurveyError, listing
 from surveyframe.formula.columns import combine, encode, numbers
-from surveyframe.inference.table import domain_names
+from surveyframe.inference.given_columns import domain_names
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.groups import ranges, sort_codes
 

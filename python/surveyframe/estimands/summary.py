@@ -21,11 +21,10 @@ from surveyframe.inference.estimation import Reading, estimate_readings
 from surveyframe.inference.hypotheses import Hypothesis
 from surveyframe.inference.notes import Notes
 from surveyframe.inference.options import Options
-from surveyframe.inference.pooling import rubin
+from surveyframe.inference.pooling import pooled, rubin
 from surveyframe.inference.quantity import Quantity
-from surveyframe.inference.reporting import estimate_table
+from surveyframe.inference.reporting import estimate_table, whole_counts
 from surveyframe.inference.results import Estimates
-from surveyframe.inference.run import pooled
 from surveyframe.inference.standardized import complete_views, own_views
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View, both, check_size
@@ -105,7 +104,7 @@ class Summary(TermByTerm):
                 extras["count"] = groups.total(cases)
                 quantity.transform = logit
             else:
-                extras |= _spread(view, *view.values(term))
+                extras |= _variance_and_quantiles(view, *view.values(term))
             quantity.finish = partial(Estimates.with_extras, **extras)
             yield quantity
 
@@ -138,7 +137,7 @@ class Summary(TermByTerm):
                 tests.append(None)
             else:
                 share = known[0].extras["share"]
-                tests.append(pooled(self._hypothesis([term, term], share[0]), known).with_extras(share=share))
+                tests.append(pooled(known, self._hypothesis([term, term], share[0]).pool).with_extras(share=share))
         return Tested.of(found, tests)
 
     def report(self, found: Estimates, options: Options) -> Table:
@@ -164,7 +163,7 @@ class Summary(TermByTerm):
         def extra(name: str) -> Floats:
             return found.extras.get(name, np.full(len(found), np.nan))
 
-        columns: dict[str, Any] = {name: _whole(extra(name)) for name in ("n_missing", "count")}
+        columns: dict[str, Any] = {name: whole_counts(extra(name)) for name in ("n_missing", "count")}
         columns["sd"] = np.sqrt(np.where(extra("variance") >= 0, extra("variance"), np.nan))
         with_range = any("range" in names for names in self.chosen.values())
         columns |= {name: extra(name) for name in _QUANTILES if with_range or name not in ("min", "max")}
@@ -206,15 +205,11 @@ def _shown(chosen: Sequence[str], is_share: bool) -> str:
     return " ".join([name for name in chosen if (name in OF_SHARES) == is_share] or DEFAULT_STATISTICS[is_share])
 
 
-def _spread(view: View, values: Floats, present: Bools | None) -> dict[str, Floats]:
+def _variance_and_quantiles(view: View, values: Floats, present: Bools | None) -> dict[str, Floats]:
     variance = PopulationVariance.of(view.domains, values, present)
     shares = np.array(list(_QUANTILES.values()))[:, None]
     quantiles = Distribution(view.domains, values, present).quantiles(shares, "math")
     return {"variance": variance.finish(variance.totals()), **dict(zip(_QUANTILES, quantiles, strict=True))}
-
-
-def _whole(counts: Floats) -> pl.Series:
-    return pl.Series(np.floor(counts + 0.5), nan_to_null=True).cast(pl.Int64)
 
 
 def _with_nulls(domains: Domains) -> Domains:

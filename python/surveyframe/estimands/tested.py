@@ -11,6 +11,7 @@ from surveyframe.inference.options import Options
 from surveyframe.inference.reporting import Limits, t_limits
 from surveyframe.inference.results import Estimates
 from surveyframe.inference.view import View
+from surveyframe.numerics.arithmetic import is_indicator
 from surveyframe.numerics.arrays import Bools, Floats
 
 
@@ -39,7 +40,7 @@ def tests_of(found: Estimates) -> Sequence[Estimates | None]:
 
 def is_yes_no(values: Floats, present: Bools | None) -> bool:
     """Whether there are values, and all are 0 or 1. Missing ones hold 0."""
-    return (present is None or bool(present.any())) and not np.count_nonzero((values != 0) & (values != 1))
+    return (present is None or bool(present.any())) and is_indicator(values)
 
 
 def mixed_limits(found: Estimates, shares: Bools, conf_level: float) -> Limits:

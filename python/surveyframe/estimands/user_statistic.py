@@ -22,7 +22,6 @@ from surveyframe.inference.single_psu import no_variance, support_of
 from surveyframe.inference.view import View
 from surveyframe.numerics.arrays import Floats, Seed
 from surveyframe.numerics.groups import members
-from surveyframe.variance.replicated import Replicated
 from surveyframe.variance.statistic import Influenced
 
 UserFunction: TypeAlias = Callable[[pl.DataFrame, pl.Series], Any]
@@ -32,7 +31,7 @@ def replicated(design: SurveyDesign, seed: Seed) -> SurveyDesign:
     """The design, with replicates if it has none."""
 
     def apply(sample: Sample) -> Sample:
-        if isinstance(sample.variance, Replicated):
+        if sample.variance.has_replicates:
             return sample
         return sample_of(with_sample(design, sample).as_replicates(seed=seed), None)
 

@@ -68,6 +68,11 @@ class Model:
     def terms(self) -> list[Term]:
         return [*(variable.term for variable in self.variables.values()), *self.offsets]
 
+    @property
+    def has_knots(self) -> bool:
+        """Whether some columns depend on all the rows, as a spline's and a polynomial's do."""
+        return any(variable.basis for variable in self.variables.values())
+
     def read(self, frame: pl.DataFrame) -> ModelData:
         values = {node: variable.read(frame) for node, variable in self.variables.items()}
         offsets = {term.name: term.numbers(frame) for term in self.offsets}

@@ -116,6 +116,14 @@ def names(node: Node) -> Iterator[str]:
         yield from names(child)
 
 
+def calls(node: Node) -> Iterator[Call]:
+    """The calls in a tree, outer ones first."""
+    if isinstance(node, Call):
+        yield node
+    for child in children(node):
+        yield from calls(child)
+
+
 def summands(node: Node) -> Iterator[Node]:
     """The parts of a sum, with parentheses opened."""
     if isinstance(node, Call) and node.function == "(":

@@ -46,13 +46,8 @@ class Answers:
 
     @classmethod
     def of(cls, design: SurveyDesign, formula: Terms, device: Devices, device_by: Terms | None) -> "Answers":
-        return cls.of_terms(design, resolve_some(formula, schema_of(design)), device, device_by)
-
-    @classmethod
-    def of_terms(
-        cls, design: SurveyDesign, terms: Sequence[Term], device: Devices, device_by: Terms | None
-    ) -> "Answers":
-        return cls.resolved(schema_of(design), terms, device, device_by)
+        schema = schema_of(design)
+        return cls.resolved(schema, resolve_some(formula, schema), device, device_by)
 
     @classmethod
     def resolved(

@@ -6,7 +6,7 @@ import numpy as np
 
 from surveyframe.inference.results import Estimates
 from surveyframe.inference.view import View
-from surveyframe.numerics.arithmetic import divide, zero_for_nan
+from surveyframe.numerics.arithmetic import divide, positive, zero_for_nan
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.variance.rows import Rows
 from surveyframe.variance.statistic import Statistic
@@ -25,7 +25,7 @@ def design_effect(
         one_draw = _of_shares(found.estimate, population, statistic.relative) if of_values is None else of_values
         unsampled = 1.0 if replacement else 1 - divide(found.n, population)
         simple = divide(one_draw * unsampled, found.n - 1)
-        deff = found.std_error**2 / np.where(simple > 0, simple, np.nan)
+        deff = found.std_error**2 / positive(simple)
         note = "no deff: a simple random sample would have no variance"
         if unknown_size:
             deff[:] = np.nan

@@ -1,27 +1,24 @@
 """From quantities to estimates: one variance call for as many of them as can share it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from surveyframe.errors import LimitError
+from surveyframe.inference.assembly import Piece, assembled, label_count, listed_covariances
 from surveyframe.inference.noise import restore_noise
 from surveyframe.inference.notes import DROPPED_REPLICATES
 from surveyframe.inference.options import Options
 from surveyframe.inference.quantity import Quantity
-from surveyframe.inference.results import Absent, Estimates, Keys, stacked
+from surveyframe.inference.results import Absent, Estimates, Keys
 from surveyframe.inference.single_psu import lies_in_one_psu, no_variance
 from surveyframe.inference.view import View, check_size
-from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.variance.base import Estimated
 from surveyframe.variance.rows import Groups
 from surveyframe.variance.statistic import Statistic
-from surveyframe.variance.within import blocks_of
 
 MAX_COVARIANCES = 5_000
 MAX_COVARIANCES_WITHIN = 200_000_000
@@ -52,18 +49,9 @@ class _Entry(NamedTuple):
     quantity: Quantity
 
 
-class _Piece(NamedTuple):
-    """One quantity's estimates. It keeps none of the rows, so that a batch's memory is freed."""
-
-    labels: Mapping[str, Any]
-    #: How many estimates it has in each domain.
-    width: int
-    found: Estimates
-
-
 def estimate_readings(readings: Sequence[Reading], options: Options, *, within: bool = False) -> list[Estimates]:
     """Each reading's estimates, in order. `within` asks for the covariances inside each domain."""
-    pieces: list[list[_Piece]] = [[] for _ in readings]
+    pieces: list[list[Piece]] = [[] for _ in readings]
     covariances: list[Floats | None] = [None] * len(readings)
     blocks: list[list[tuple[Ints, Floats]]] = [[] for _ in readings]
     for batch in _batches(readings, options, within):
@@ -73,7 +61,7 @@ def estimate_readings(readings: Sequence[Reading], options: Options, *, within: 
             pieces[entry.reading].append(piece)
         if block is not None:
             blocks[index].append((batch[0].view.places, block))
-    return [_assembled(*parts) for parts in zip(pieces, covariances, blocks, strict=True)]
+    return [assembled(*parts) for parts in zip(pieces, covariances, blocks, strict=True)]
 
 
 def estimate_quantities(
@@ -148,7 +136,7 @@ def _joins(first: _Entry, entry: _Entry, columns: int, covariance: bool, within:
 
 def _estimate_batch(
     batch: Sequence[_Entry], options: Options, within: bool
-) -> tuple[list[_Piece], Floats | None, Floats | None]:
+) -> tuple[list[Piece], Floats | None, Floats | None]:
     """The pieces, the covariance of all their rows, and the covariances within the domains."""
     for entry in batch:
         entry.view.check_complete(options)
@@ -162,7 +150,7 @@ def _estimate_batch(
         runs.append(run)
     if raw.covariance is None and raw.within is None:
         return pieces, None, None
-    return pieces, *_covariances(raw, quantities, pieces, runs, options.vcov, within)
+    return pieces, *listed_covariances(raw, quantities, pieces, runs, options.vcov, within)
 
 
 def requests(readings: Sequence[Reading], options: Options, *, within: bool) -> Iterator[Request]:
@@ -189,7 +177,7 @@ def _check_within(estimates: int, domains: int, nested: bool) -> None:
         )
 
 
-def _piece(entry: _Entry, raw: Estimated, run: slice, noise: Floats | None, options: Options) -> _Piece:
+def _piece(entry: _Entry, raw: Estimated, run: slice, noise: Floats | None, options: Options) -> Piece:
     view, quantity = entry.view, entry.quantity
     statistic, estimate, variance = quantity.statistic, raw.estimate[run], raw.variance[run]
     n, df, single_psu = _support(entry, estimate, variance)
@@ -203,22 +191,25 @@ def _piece(entry: _Entry, raw: Estimated, run: slice, noise: Floats | None, opti
     if raw.variance_of is not None and quantity.transform is not None:
         extras["transformed_variance"] = raw.variance_of(quantity.transform, run)
     listed = len(estimate if quantity.order is None else quantity.order)
-    width = listed // view.domains.size if view.domains.size else _label_count(quantity.labels)
+    width = listed // view.domains.size if view.domains.size else label_count(quantity.labels)
     if width == 1:
         keys = Keys(view.all_domains, view.places, {}, np.zeros(listed, dtype=np.intp))
     else:
         keys = Keys(view.all_domains, view.places.repeat(width), {}, np.arange(listed) % max(width, 1))
-    absent = Absent.ZERO_IN_DOMAIN if statistic.block else Absent.UNKNOWN if statistic.relative else Absent.ZERO
-    df = df if options.df is None else np.full(len(df), float(options.df))
-    found = Estimates(keys, estimate, variance, df, n, extras=extras, absent=absent)
+    found = Estimates(keys, estimate, variance, options.chosen_df(df), n, extras=extras, absent=_if_absent(statistic))
     if raw.dropped is not None:
         found = found.noting(raw.dropped[run] > 0, DROPPED_REPLICATES)
     if quantity.order is not None:
         unkeyed = np.zeros(len(estimate), dtype=np.intp)
-        found = replace(
-            replace(found, keys=Keys(view.all_domains, unkeyed, {}, unkeyed)).take(quantity.order), keys=keys
-        )
-    return _Piece(quantity.labels, width, found if quantity.finish is None else quantity.finish(found))
+        unlisted = replace(found, keys=Keys(view.all_domains, unkeyed, {}, unkeyed))
+        found = replace(unlisted.take(quantity.order), keys=keys)
+    return Piece(quantity.labels, width, found if quantity.finish is None else quantity.finish(found))
+
+
+def _if_absent(statistic: Statistic) -> Absent:
+    if statistic.block:
+        return Absent.ZERO_IN_DOMAIN
+    return Absent.UNKNOWN if statistic.relative else Absent.ZERO
 
 
 def _support(entry: _Entry, estimate: Floats, variance: Floats) -> tuple[Floats, Floats, Bools]:
@@ -231,80 +222,3 @@ def _support(entry: _Entry, estimate: Floats, variance: Floats) -> tuple[Floats,
         single_psu = lies_in_one_psu(design, base, quantity.present) if probe is None else probe()
     levels = len(estimate) // max(base.size, 1)
     return (n, df, single_psu) if levels == 1 else (n.repeat(levels), df.repeat(levels), single_psu.repeat(levels))
-
-
-def _covariances(
-    raw: Estimated,
-    quantities: Sequence[Quantity],
-    pieces: Sequence[_Piece],
-    runs: Sequence[slice],
-    whole: bool,
-    within: bool,
-) -> tuple[Floats | None, Floats | None]:
-    """The covariances of the listed estimates, rescaled where a quantity's `finish` changed its standard errors."""
-    flat = np.arange(len(raw.estimate))
-    listed = [
-        flat[run] if each.order is None else flat[run][each.order] for each, run in zip(quantities, runs, strict=True)
-    ]
-    scales = np.concatenate(
-        [
-            np.ones(len(rows)) if each.finish is None else _rescaling(raw.variance[rows], piece.found.variance)
-            for each, piece, rows in zip(quantities, pieces, listed, strict=True)
-        ]
-    )
-    rows, variance = np.concatenate(listed), np.concatenate([piece.found.variance for piece in pieces])
-    covariance = None if raw.covariance is None else raw.covariance[np.ix_(rows, rows)] * np.outer(scales, scales)
-    if covariance is not None:
-        np.fill_diagonal(covariance, np.where(np.isnan(variance), covariance.diagonal(), variance))
-    if not within:
-        return covariance, None
-    ends = np.cumsum([len(piece.found) for piece in pieces])
-    own = np.split(np.arange(ends[-1]), ends[:-1])
-    places = np.hstack([run.reshape(-1, piece.width) for run, piece in zip(own, pieces, strict=True)])
-    if covariance is not None:
-        return covariance if whole else None, blocks_of(covariance, places)
-    assert raw.within is not None
-    blocks = raw.within.reshape(*places.shape, places.shape[1])
-    return None, blocks * scales[places][:, :, None] * scales[places][:, None, :]
-
-
-def _rescaling(before: Floats, after: Floats) -> Floats:
-    return np.where(before == after, 1, np.sqrt(np.abs(divide_or_zero(after, before))))
-
-
-def _assembled(pieces: Sequence[_Piece], covariance: Floats | None, blocks: Sequence[tuple[Ints, Floats]]) -> Estimates:
-    keys = [piece.found.keys for piece in pieces]
-    if len(pieces) == 1:
-        domain, label = keys[0].domain, keys[0].label
-    else:
-        starts = accumulate((piece.width for piece in pieces), initial=0)
-        domain = np.concatenate([own.domain for own in keys])
-        label = np.concatenate([own.label + start for own, start in zip(keys, starts, strict=False)])
-    found = stacked([piece.found for piece in pieces], Keys(keys[0].domains, domain, _label_table(pieces), label))
-    found = (found if covariance is None else replace(found, covariance=covariance)).in_order()
-    if not blocks:
-        return found
-    order = np.argsort(np.concatenate([places for places, _ in blocks]))
-    return replace(found, within=np.concatenate([block for _, block in blocks])[order])
-
-
-def _label_count(labels: Mapping[str, Any]) -> int:
-    return max((len(value) for value in labels.values() if isinstance(value, pl.Series)), default=1)
-
-
-def _label_table(pieces: Sequence[_Piece]) -> dict[str, pl.Series]:
-    columns = {}
-    for name in dict.fromkeys(name for piece in pieces for name in piece.labels):
-        given = [piece.labels.get(name) for piece in pieces]
-        if all(isinstance(value, pl.Series) for value in given):
-            columns[name] = (given[0] if len(given) == 1 else pl.concat(given)).alias(name)  # type: ignore[union-attr, type-var]
-            continue
-        values: list[Any] = []
-        for value, piece in zip(given, pieces, strict=True):
-            values += value.to_list() if isinstance(value, pl.Series) else [value] * piece.width
-        example = next((value for value in values if value is not None), "")
-        columns[name] = pl.Series(name, values, dtype=_LABEL_TYPES.get(type(example)))
-    return columns
-
-
-_LABEL_TYPES: dict[type, Any] = {str: pl.String, float: pl.Float64}

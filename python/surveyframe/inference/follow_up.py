@@ -1,6 +1,6 @@
 """`Surv(...)` and `strata(...)` in a formula, and reading them from the rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -101,7 +101,7 @@ def survival_sides(formula: Any, schema: pl.DataFrame) -> tuple[Surv, Node, list
     if left is None:
         left, right = right, _NOTHING
     right, strata = _without_strata(right)
-    for call in _calls(right):
+    for call in syntax.calls(right):
         if call.function in _NOT_HERE:
             raise FormulaError(f"{call.text!r} cannot stand here. {_NOT_HERE[call.function]}")
     return Surv.of(left, schema), right, [of_node(node, schema) for node in strata]
@@ -127,13 +127,6 @@ def _without_strata(right: Node) -> tuple[Node, list[Node]]:
         return right, []
     strata = [part for pair in signed if pair not in kept for part in syntax.children(pair[1])]
     return syntax.parse_expression(" ".join(["1", *(f"{sign} {node.text}" for sign, node in kept)])), strata
-
-
-def _calls(node: Node) -> Iterator[Call]:
-    if isinstance(node, Call):
-        yield node
-    for child in syntax.children(node):
-        yield from _calls(child)
 
 
 def read_strata(view: View, terms: Sequence[Term]) -> tuple[Ints | None, list[pl.Series], Bools | None]:

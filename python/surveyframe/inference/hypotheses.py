@@ -18,6 +18,7 @@ from surveyframe.inference.folds.sums import estimate_sums
 from surveyframe.inference.options import Options
 from surveyframe.inference.pooling import Aligned, mean, observed_df
 from surveyframe.inference.quantity import Quantity
+from surveyframe.inference.reporting import whole_counts
 from surveyframe.inference.results import Estimates, Keys, stacked
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View
@@ -112,7 +113,7 @@ def table_of_tests(found: Estimates, method: Any, extras: Mapping[str, Any] | No
     df_denom, p_value = found.extras["df_denom"], found.extras["p_value"]
     notes = found.notes.plus(df_denom == 0, NO_DF).plus(np.isnan(p_value), NO_VARIANCE, fallback=True)
     columns = {"statistic": found.estimate, "df": found.df, "df_denom": df_denom, "p_value": p_value, "method": method}
-    n = np.floor(found.n + 0.5).astype(np.int64)
+    n = whole_counts(found.n)
     return Table(found.keys, {**found.keys.label_columns(), **columns, "n": n, **(extras or {})}, notes)
 
 

@@ -12,6 +12,7 @@ from surveyframe.numerics.groups import compact
 DROPPED_REPLICATES = "replicates that give no estimate were left out"
 NO_ROWS = "no rows with a value"
 NO_DF = "no degrees of freedom for an interval; df= sets them"
+ONE_PSU = "no standard error: all rows lie in one PSU"
 NEGATIVE_VARIANCE = "the variance estimate is negative"
 
 

@@ -1,6 +1,6 @@
 """Pooling estimates over imputations by Rubin's (1987) rules."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,9 +86,8 @@ def rubin(each: Sequence[Estimates]) -> Estimates:
     estimate = np.where(unknown.any(axis=0), np.nan, mean(estimates))
     inside = np.where(np.isnan(variances).any(axis=0), np.nan, mean(variances))
     deviations = zero_for_nan(estimates - estimate)
-    deviations *= (np.abs(deviations) > _ROUNDING * np.abs(estimate)).any(axis=0) * np.sqrt(
-        (1 + 1 / count) / (count - 1)
-    )
+    deviations *= (np.abs(deviations) > _ROUNDING * np.abs(estimate)).any(axis=0)
+    deviations *= np.sqrt((1 + 1 / count) / (count - 1))
     between = np.einsum("mr,mr->r", deviations, deviations)
     complete_df = mean(np.where(empty & ~empty.all(axis=0), np.nan, aligned.field("df")))
     df, fmi = _barnard_rubin(inside + 0 * estimate, between, complete_df, count)
@@ -96,9 +95,8 @@ def rubin(each: Sequence[Estimates]) -> Estimates:
     covariance, covariance_between = _covariance(aligned, deviations)
     extras = aligned.extras()
     if "skewness" in extras:  # the part between imputations is symmetric
-        extras["skewness"] = (
-            extras["skewness"] * np.where(between > 0, divide_or_zero(inside, inside + between), 1) ** 1.5
-        )
+        share_inside = np.where(between > 0, divide_or_zero(inside, inside + between), 1)
+        extras["skewness"] = extras["skewness"] * share_inside**1.5
     return Estimates(
         aligned.keys,
         estimate,
@@ -112,6 +110,11 @@ def rubin(each: Sequence[Estimates]) -> Estimates:
         _within(aligned, deviations),
         Pooling(count, fmi, varies, complete_df, covariance_between),
     )
+
+
+def pooled(each: Sequence[Estimates], rule: Callable[[Sequence[Estimates]], Estimates] = rubin) -> Estimates:
+    """The imputations' estimates joined by the rule; without imputations, the one data set's."""
+    return each[0] if len(each) == 1 else rule(each)
 
 
 def _barnard_rubin(inside: Floats, between: Floats, complete_df: Floats, count: int) -> tuple[Floats, Floats]:

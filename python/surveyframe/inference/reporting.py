@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
+import polars as pl
 
-from surveyframe.inference.notes import NEGATIVE_VARIANCE, NO_DF, NO_ROWS, Notes
+from surveyframe.inference.notes import NEGATIVE_VARIANCE, NO_DF, NO_ROWS, ONE_PSU, Notes
 from surveyframe.inference.options import Options
 from surveyframe.inference.results import Estimates
 from surveyframe.inference.table import Table
-from surveyframe.numerics.arithmetic import divide, zero_for_nan
+from surveyframe.numerics.arithmetic import divide, positive, zero_for_nan
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.distributions import t_multiplier, t_p_value
 
@@ -32,14 +33,19 @@ def t_limits(found: Estimates, conf_level: float) -> Limits:
 def t_tests(found: Estimates) -> dict[str, Floats]:
     """The columns `statistic` and `p_value`: each estimate against 0, on both sides."""
     statistic = divide(found.estimate, found.std_error)
-    return {"statistic": statistic, "p_value": t_p_value(statistic, np.where(found.df > 0, found.df, np.nan))}
+    return {"statistic": statistic, "p_value": t_p_value(statistic, positive(found.df))}
+
+
+def whole_counts(counts: Floats) -> pl.Series:
+    """Counts of rows, which pooling has averaged, rounded half up. NaN is null."""
+    return pl.Series(np.floor(counts + 0.5), nan_to_null=True).cast(pl.Int64)
 
 
 def sample_columns(found: Estimates) -> dict[str, Any]:
     """The column `n`, and after pooling `fmi`."""
     if found.pooling is None:
         return {"n": found.n.astype(np.int64)}
-    return {"n": np.floor(found.n + 0.5).astype(np.int64), "fmi": found.pooling.fmi}
+    return {"n": whole_counts(found.n), "fmi": found.pooling.fmi}
 
 
 def shown_covariance(found: Estimates, options: Options) -> Floats | None:
@@ -83,7 +89,7 @@ def _explained(found: Estimates, numbers: Floats) -> Notes:
         found.notes.plus(found.n == 0, NO_ROWS)
         .plus(no_estimate, "undefined on these rows: a denominator or a spread is 0", fallback=True)
         .plus(negative, NEGATIVE_VARIANCE)
-        .plus(~no_estimate & no_error, "no standard error: all rows lie in one PSU", fallback=True)
+        .plus(~no_estimate & no_error, ONE_PSU, fallback=True)
         .plus(~no_error & (found.df <= 0) & (no_low | no_high), NO_DF)
         .plus(~no_error & (no_low | no_high), "the interval is undefined", fallback=True)
         .plus(~no_error & no_cv, "no cv for an estimate of 0")

@@ -11,6 +11,7 @@ from surveyframe.formula.terms import Term, columns_of, resolve
 from surveyframe.inference.estimand import Estimand
 from surveyframe.inference.folds.scan import NotByRow, Scan
 from surveyframe.inference.options import Options
+from surveyframe.inference.pooling import pooled
 from surveyframe.inference.results import Estimates
 from surveyframe.inference.standardized import complete_views
 from surveyframe.inference.view import View, views_of_each
@@ -25,12 +26,8 @@ def estimates(design: SurveyDesign, estimand: Estimand, options: Options) -> Est
     by = resolve(options.by, schema_of(design), "by")
     if estimand.streams(options) and (scan := Scan.of(states_of(design), [*estimand.terms, *by])):
         with suppress(NotByRow):
-            return pooled(estimand, estimand.estimate_scan(scan, by, options))
-    return pooled(estimand, estimand.estimate_each(_views(design, estimand.terms, by, options), options))
-
-
-def pooled(estimand: Estimand, each: Sequence[Estimates]) -> Estimates:
-    return each[0] if len(each) == 1 else estimand.pool(each)
+            return pooled(estimand.estimate_scan(scan, by, options), estimand.pool)
+    return pooled(estimand.estimate_each(_views(design, estimand.terms, by, options), options), estimand.pool)
 
 
 def views(design: SurveyDesign, terms: Sequence[Term], options: Options) -> Iterator[list[View]]:

@@ -14,8 +14,8 @@ from surveyframe.inference.options import Options
 from surveyframe.inference.quantity import Quantity
 from surveyframe.inference.results import Estimates
 from surveyframe.inference.view import View
-from surveyframe.numerics.arithmetic import divide_or_zero
-from surveyframe.numerics.arrays import Bools, Floats
+from surveyframe.numerics.arithmetic import divide_or_zero, is_indicator
+from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.groups import cross, sum_by
 from surveyframe.statistics.totals import Ratio
 from surveyframe.variance.rows import Groups
@@ -86,7 +86,7 @@ def _simple_variance(view: View, quantity: Quantity) -> Floats | None:
     statistic, rows, standard = quantity.statistic, view.rows, view.sample.standard
     assert standard is not None
     groups, block, values = statistic.groups, max(statistic.block, 1), statistic.columns[0]
-    if not statistic.block and not (isinstance(statistic, Ratio) and values is not None and _is_indicator(values)):
+    if not statistic.block and not (isinstance(statistic, Ratio) and values is not None and is_indicator(values)):
         return None
     cells = standard.step.standard_cells
     assert cells is not None
@@ -99,7 +99,3 @@ def _simple_variance(view: View, quantity: Quantity) -> Floats | None:
     pairs, group, cell = cross(codes, groups.size, base_cells, len(bases))
     shares = divide_or_zero(sum_by(pairs, statistic.weighted(0), len(group)), sizes[cell])
     return sum_by(group, divide_or_zero(mix[cell] ** 2 * shares * (1 - shares), counts[cell]), groups.size)
-
-
-def _is_indicator(values: Floats | Bools) -> bool:
-    return bool(((values == 0) | (values == 1)).all())

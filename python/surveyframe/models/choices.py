@@ -65,7 +65,7 @@ def hidden_model(
     schema, (left, right) = schema_of(design), two_sided(formula)
     predictor = hidden_call(right)
     nodes = syntax.summands(left if predictor is None else predictor.arguments[0])
-    answers = Answers.of_terms(design, [of_node(node, schema) for node in nodes], device, device_by)
+    answers = Answers.resolved(schema, [of_node(node, schema) for node in nodes], device, device_by)
     model = Model.of(left, with_stand_in(right), schema)
     if predictor is None:
         return Specification.of(formula, HiddenResponse(answers, name, answers.compares_arms(model.terms)), model)

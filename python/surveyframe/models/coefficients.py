@@ -13,7 +13,7 @@ from surveyframe.errors import LimitError, SurveyError, check_flag
 from surveyframe.inference.domains import Domains
 from surveyframe.inference.estimand import Estimand
 from surveyframe.inference.estimation import MAX_COVARIANCES
-from surveyframe.inference.notes import DROPPED_REPLICATES, NEGATIVE_VARIANCE, Notes
+from surveyframe.inference.notes import DROPPED_REPLICATES, NEGATIVE_VARIANCE, ONE_PSU, Notes
 from surveyframe.inference.options import Options
 from surveyframe.inference.pooling import Aligned, rubin
 from surveyframe.inference.reporting import sample_columns, shown_covariance, t_limits, t_tests
@@ -79,7 +79,7 @@ def with_uncertainty(
     solved = []
     for (reading, block), uncertainty in zip(pairs, found, strict=True):
         df = np.maximum(reading.support.df[block.domains] + 1 - block.points.shape[1], 0)
-        solved.append(Solved(block, uncertainty, reading, df if options.df is None else np.full(len(df), options.df)))
+        solved.append(Solved(block, uncertainty, reading, options.chosen_df(df)))
     return solved, joint
 
 
@@ -133,8 +133,8 @@ def _references(block: Block) -> int:
 
 def pool_coefficients(each: Sequence[Estimates]) -> Estimates:
     references = Aligned(each).extra("references")
-    pooled, differ = rubin(each), np.fmax.reduce(references) > np.fmin.reduce(references)
-    return replace(pooled, estimate=np.where(differ, np.nan, pooled.estimate)).noting(differ, _OTHER_REFERENCE)
+    found, differ = rubin(each), np.fmax.reduce(references) > np.fmin.reduce(references)
+    return replace(found, estimate=np.where(differ, np.nan, found.estimate)).noting(differ, _OTHER_REFERENCE)
 
 
 def coefficient_table(found: Estimates, options: Options, measure: str | None) -> Table:
@@ -149,7 +149,7 @@ def coefficient_table(found: Estimates, options: Options, measure: str | None) -
         named["measure"] = pl.Series("measure", [None, measure], dtype=pl.String).gather(ratio.astype(np.uint32))
     notes = (
         found.notes.plus(known & (found.variance < 0), NEGATIVE_VARIANCE)
-        .plus(np.isnan(error), "no standard error: all rows lie in one PSU", fallback=True)
+        .plus(np.isnan(error), ONE_PSU, fallback=True)
         .plus(error == 0, NO_TEST, fallback=True)
         .plus(known & (found.df == 0), NO_RESIDUAL_DF)
     )

@@ -9,7 +9,7 @@ import numpy as np
 from surveyframe.models.blocks import Block
 from surveyframe.models.domains import Reading
 from surveyframe.models.noise import restored_noise, shared_noise
-from surveyframe.models.slots import Slots, gathered, refit_slots, score_slots
+from surveyframe.models.slots import Slots, on_all_rows, refit_slots, score_slots
 from surveyframe.numerics.arithmetic import zero_for_nan
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.statistics.totals import Total
@@ -95,7 +95,7 @@ def _from_influence(reading: Reading, blocks: Sequence[Block]) -> list[Uncertain
         return None  # the influence values would fill the matrix
     influences = [block.influence(own) for block, own in zip(blocks, scores, strict=True)]
     groups, results = reading.groups, []
-    totals = [Total(groups, [column]) for column in gathered(groups, blocks, influences)]  # type: ignore[arg-type]
+    totals = [Total(groups, [column]) for column in on_all_rows(groups, blocks, influences)]  # type: ignore[arg-type]
     table = reading.view.sample.variance.estimate(totals).variance.reshape(-1, groups.size).T
     for block, own in zip(blocks, influences, strict=True):
         found = _unknown(block)

@@ -17,7 +17,7 @@ from surveyframe.models.family import Cases, Response, Specification
 from surveyframe.models.rowwise import Rowwise
 from surveyframe.models.stacks import LONGEST, Stack, piles
 from surveyframe.numerics.arrays import Ints
-from surveyframe.numerics.groups import members, sort_codes
+from surveyframe.numerics.groups import group_starts, members, sort_codes
 from surveyframe.variance.base import Support
 from surveyframe.variance.rows import Groups
 
@@ -50,19 +50,14 @@ class Reading:
     @cached_property
     def groups(self) -> Groups:
         """The complete rows, by domain."""
-        domains, complete = self.view.domains, self.complete
-        if complete is None:
-            return domains
-        return Groups(
-            domains.rows.subset(complete), None if domains.codes is None else domains.codes[complete], domains.size
-        )
+        return self.view.domains.subset(self.complete)
 
     @cached_property
     def runs(self) -> tuple[Ints, Ints]:
         """The complete rows in order of domain, and the bounds of each domain's run among them."""
         codes, size = self.groups.codes, self.groups.size
         assert codes is not None
-        return sort_codes(codes, size), np.append(0, np.cumsum(np.bincount(codes, minlength=size)))
+        return sort_codes(codes, size), group_starts(codes, size)
 
     def members(self, domain: int) -> Ints | None:
         """Its rows among the complete ones; None if it is everyone."""
@@ -91,7 +86,7 @@ def fit_blocks(reading: Reading) -> list[Block]:
     left = np.ones(domains.size, dtype=np.bool_)
     for block in blocks:
         left[block.domains] = False
-    has_knots = any(variable.basis for variable in reading.model.right.variables.values())
+    has_knots = reading.model.right.has_knots
     wholes = members(domains.codes, domains.size) if has_knots and domains.codes is not None else [None] * domains.size
     for domain in np.flatnonzero(left).tolist():
         rows = reading.members(domain)
@@ -104,7 +99,7 @@ def _alike(reading: Reading) -> list[Ints]:
     groups, response = reading.groups, reading.response
     if response.alone:
         return []
-    if groups.codes is None or any(variable.basis for variable in reading.model.right.variables.values()):
+    if groups.codes is None or reading.model.right.has_knots:
         return []  # each domain has knots of its own
     coded = [(values.codes, values.size) for values in reading.data.values.values() if isinstance(values, Coded)]
     if response.levels is not None:

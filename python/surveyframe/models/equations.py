@@ -15,6 +15,8 @@ from surveyframe.numerics.newton import Derivatives
 EDGE = 1e-8
 #: A fit has converged when the next step's squared length, in residual standard deviations, is less than this.
 TOLERANCE = 1e-19
+#: The `last_step` of linear equations, which one step of any length solves.
+ANY_STEP = 1e100
 
 
 class Score(NamedTuple):

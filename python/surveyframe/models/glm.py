@@ -10,11 +10,12 @@ from surveyframe.errors import SurveyError, listing
 from surveyframe.formula.columns import level_names
 from surveyframe.formula.terms import Term
 from surveyframe.inference.view import View
-from surveyframe.models.equations import EDGE, TOLERANCE
+from surveyframe.models.equations import ANY_STEP, EDGE, TOLERANCE
 from surveyframe.models.family import Cases, Family, LinkMean, Response, Setup
-from surveyframe.models.links import LINKS, Link, positive, special_function
+from surveyframe.models.links import LINKS, Link, special_function
 from surveyframe.models.parameters import Parameters
 from surveyframe.models.rowwise import Likelihood, Pairs, Rowwise, flags, in_turn
+from surveyframe.numerics.arithmetic import positive
 from surveyframe.numerics.arrays import Bools, Floats
 
 _TINY = float(np.finfo(np.float64).eps)
@@ -88,7 +89,9 @@ class ExponentialFamily(Likelihood):
     @property
     def last_step(self) -> float:
         """With the canonical link a step squares the error, and for a linear model it is exact."""
-        return TOLERANCE if not self._canonical else 1e100 if self.name == "gaussian" else 1e-11
+        if not self._canonical:
+            return TOLERANCE
+        return ANY_STEP if self.name == "gaussian" else 1e-11
 
     def working(self, predictors: Sequence[Floats], response: Floats) -> tuple[Sequence[Floats], Pairs]:
         mean = self.link.mean(predictors[0])

@@ -12,12 +12,12 @@ import numpy as np
 from surveyframe.devices.base import indicator_noise
 from surveyframe.errors import FormulaError, SurveyError
 from surveyframe.formula.algebra import expand
-from surveyframe.formula.syntax import Call, Chain, Constant, Node, children
+from surveyframe.formula.syntax import Call, Chain, Constant, Node, calls
 from surveyframe.formula.terms import Term
 from surveyframe.inference.answers import Answers
 from surveyframe.inference.view import View, both
 from surveyframe.models.basis import find_basis
-from surveyframe.models.equations import EDGE
+from surveyframe.models.equations import ANY_STEP, EDGE
 from surveyframe.models.family import Cases, Family, LinkMean, Response, Setup
 from surveyframe.models.glm import Glm
 from surveyframe.models.hidden_response import BEYOND_THE_RANGE, posterior, read_trait, score_noise
@@ -38,7 +38,7 @@ class _Linear(Likelihood):
 
     @property
     def last_step(self) -> float:
-        return 1e100  # one step is exact
+        return ANY_STEP
 
     def working(self, predictors: Sequence[Floats], response: Floats) -> tuple[Sequence[Floats], Pairs]:
         rest, r = response[0] - predictors[0], response[1]
@@ -127,16 +127,10 @@ class _Joint(Likelihood):
         return score_noise(lambda *answer: self._scores(means, response[0], *answer)[:3], response[1:], self.chances)
 
 
-def _hidden_calls(node: Node) -> Iterator[Call]:
-    if isinstance(node, Call) and node.function == "hidden":
-        yield node
-    for child in children(node):
-        yield from _hidden_calls(child)
-
-
 def hidden_call(right: Node) -> Call | None:
     """The formula's `hidden(z)`, if it has one."""
-    found, variables = list(dict.fromkeys(_hidden_calls(right))), expand(right).variables
+    found = list(dict.fromkeys(call for call in calls(right) if call.function == "hidden"))
+    variables = expand(right).variables
     if len(found) > 1 or any(call not in variables or len(call.arguments) != 1 or call.keywords for call in found):
         raise FormulaError(
             "A model takes one hidden predictor, outside any function, as in 'y ~ x + hidden(z)' or 'x * hidden(z)'."

@@ -13,7 +13,7 @@ from surveyframe.formula.model_matrix import Model
 from surveyframe.formula.syntax import Node
 from surveyframe.formula.terms import Term
 from surveyframe.inference.view import View, both
-from surveyframe.models.equations import Equations, Score
+from surveyframe.models.equations import ANY_STEP, Equations, Score
 from surveyframe.models.family import Cases, Family, LinkMean, Response, Setup
 from surveyframe.models.links import LINKS
 from surveyframe.models.parameters import Parameter, Parameters
@@ -36,7 +36,7 @@ class _TwoStage(Equations):
 
     @property
     def last_step(self) -> float:
-        return 1e100  # the equations are linear, so one step solves them
+        return ANY_STEP
 
     @cached_property
     def _first_stage(self) -> tuple[Floats, Floats]:

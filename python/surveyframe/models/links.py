@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from surveyframe.numerics.arithmetic import positive
 from surveyframe.numerics.arrays import Floats
 
 
@@ -28,11 +29,6 @@ class Link(NamedTuple):
 
 def _named(name: str) -> Link:
     return LINKS[name]
-
-
-def positive(values: Floats) -> Floats:
-    """NaN in place of the other values."""
-    return np.where(values > 0, values, np.nan)
 
 
 LINKS = {

@@ -15,7 +15,7 @@ from surveyframe.formula.terms import Term
 from surveyframe.inference.lists import check_counts, check_items, read_treated
 from surveyframe.inference.split_noise import loses_noise
 from surveyframe.inference.view import View, both
-from surveyframe.models.equations import EDGE
+from surveyframe.models.equations import ANY_STEP, EDGE
 from surveyframe.models.family import Cases, Family, LinkMean, Response, Setup
 from surveyframe.models.links import LINKS, special_function
 from surveyframe.models.parameters import Parameter, Parameters
@@ -42,7 +42,7 @@ class _Linear(Likelihood):
 
     @property
     def last_step(self) -> float:
-        return 1e100  # one step is exact
+        return ANY_STEP
 
     def _residuals(self, predictors: Sequence[Floats], response: Floats) -> Floats:
         return response[0] - predictors[1] - response[1] * predictors[0]

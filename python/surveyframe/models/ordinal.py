@@ -18,9 +18,10 @@ from surveyframe.inference.view import View
 from surveyframe.models.categorical import CategoricalResponse, no_rows_at, outcomes_in
 from surveyframe.models.equations import EDGE
 from surveyframe.models.family import Cases, Mean, Response, Setup
-from surveyframe.models.links import LINKS, positive
+from surveyframe.models.links import LINKS
 from surveyframe.models.parameters import Parameter, Parameters
 from surveyframe.models.rowwise import Likelihood, Pairs, Predictor, Rowwise
+from surveyframe.numerics.arithmetic import positive
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.matrix import Indicators, Matrix
 

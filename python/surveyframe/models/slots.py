@@ -59,7 +59,7 @@ def refit_slots(reading: Reading, blocks: Sequence[Block], statistics: list[Stat
     return Slots(_listed(groups, added, statistics), loadings)
 
 
-def gathered(groups: Groups, blocks: Sequence[Block], columns: Sequence[Sequence[Floats]]) -> Sequence[Floats]:
+def on_all_rows(groups: Groups, blocks: Sequence[Block], columns: Sequence[Sequence[Floats]]) -> Sequence[Floats]:
     """The blocks' columns on all the rows, with 0 where a block has fewer."""
     if len(blocks) == 1 and blocks[0].rows is None:
         return columns[0]
@@ -83,7 +83,7 @@ class _ProductTotal(Total):
 def _dense_totals(groups: Groups, blocks: Sequence[Block], scores: Sequence[Sequence[Score]]) -> list[Statistic]:
     if len(blocks) > 1 or blocks[0].rows is not None:
         columns = [[column for part in own for column in part.dense()] for own in scores]
-        return [Total(groups, [column]) for column in gathered(groups, blocks, columns)]
+        return [Total(groups, [column]) for column in on_all_rows(groups, blocks, columns)]
     parts = [(part.matrix.dense, groups.rows.weights * part.by_row()) for part in scores[0]]
     return [_ProductTotal(groups, [column], weighted_residuals=own) for dense, own in parts for column in dense]
 
@@ -96,8 +96,8 @@ def score_slots(reading: Reading, blocks: Sequence[Block], statistics: list[Stat
     dense = len(added)
     sparse = [[(part, each) for part in own for each in part.matrix.indicators] for own in scores]
     levels = 1 + max((each.size for own in sparse for _, each in own), default=0)
-    values = gathered(groups, blocks, [[each.scaled(part.by_row()) for part, each in own] for own in sparse])
-    codes = gathered(groups, blocks, [[each.codes for _, each in own] for own in sparse])  # type: ignore[misc]
+    values = on_all_rows(groups, blocks, [[each.scaled(part.by_row()) for part, each in own] for own in sparse])
+    codes = on_all_rows(groups, blocks, [[each.codes for _, each in own] for own in sparse])  # type: ignore[misc]
     for column, code in zip(values, codes, strict=True):
         added.append(Total(groups.within(code.astype(np.intp), levels), [column]))
     places = _listed(groups, added, statistics)

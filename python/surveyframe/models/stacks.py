@@ -14,7 +14,7 @@ import numpy as np
 from surveyframe.formula.model_matrix import Encoder
 from surveyframe.models.basis import WELL_CONDITIONED
 from surveyframe.models.blocks import Block
-from surveyframe.models.equations import TOLERANCE, Score
+from surveyframe.models.equations import TOLERANCE, Equations, Score
 from surveyframe.models.family import Setup
 from surveyframe.models.fitting import EXACT, SUSPICIOUS_ITERATIONS, Fit
 from surveyframe.models.rowwise import Pairs, Rowwise
@@ -129,10 +129,32 @@ def _inverses(matrices: Floats) -> tuple[Floats, Bools]:
     return -swept.transpose(2, 0, 1), regular & np.isfinite(swept).all(axis=(0, 1))
 
 
-class Stack(Block):
-    """`rows` pads each domain by repeating its last row, and `real` marks the others."""
+class StackedBlock(Block):
+    """`rows` pads each domain by repeating its last row, with a weight of 0, and `real` marks the others."""
 
     rows: Ints
+    real: Bools
+    stacked: Stacked
+
+    @abstractmethod
+    def alone(self, rows: Ints) -> Equations:
+        """The equations of one domain, from its run of the rows."""
+
+    def refit(self, weights: Floats) -> Floats:
+        weights = weights * self.real
+        points, steps, _, done = self.stacked.solve(self.points, weights, self.setup.equations.last_step)
+        points, length = np.where(done[:, None], points + steps, np.nan), len(weights) // len(points)
+        for domain in np.flatnonzero(~done).tolist():
+            rows, information = np.arange(domain * length, (domain + 1) * length), np.linalg.inv(self.breads[domain])
+            fit = Fit(self.alone(rows), self.points[domain], information, True, 0, np.zeros(0))
+            points[domain] = self.refit_one(fit, domain, weights[rows])
+        return points
+
+
+class Stack(StackedBlock):
+    """Of `Rowwise` equations."""
+
+    stacked: _Stacked
 
     def __init__(
         self, encoder: Encoder, setup: Setup, domains: Ints, rows: Ints, real: Bools, points: Floats, breads: Floats
@@ -175,22 +197,8 @@ class Stack(Block):
             total += (score.mapped(reported) @ matrix).transpose(1, 0, 2) * stacked.runs(score.by_row())
         return total.reshape(len(total), len(self.rows))
 
-    def refit(self, weights: Floats) -> Floats:
-        stacked, weights = self.stacked, weights * self.real
-        points, steps, _, done = stacked.solve(self.points, weights, stacked.equations.last_step)
-        points = np.where(done[:, None], points + steps, np.nan)
-        for domain in np.flatnonzero(~done).tolist():
-            rows = slice(domain * stacked.length, (domain + 1) * stacked.length)
-            alone = Fit(
-                stacked.equations.part(rows),
-                self.points[domain],
-                np.linalg.inv(self.breads[domain]),
-                True,
-                0,
-                np.zeros(0),
-            )
-            points[domain] = self.refit_one(alone, domain, weights[rows])
-        return points
+    def alone(self, rows: Ints) -> Rowwise:
+        return self.stacked.equations.part(rows)
 
     def noise(self, factors: Floats) -> Floats | None:
         equations = self.stacked.equations

@@ -41,10 +41,7 @@ _FAMILIES = (Glm, Multinomial, NegativeBinomial, Ordinal)
 class StreamedCoefficients(Coefficients):
     def streams(self, options: Options) -> bool:
         """Knots, and the centre of a polynomial, come from all the rows at once."""
-        model = self.model
-        return type(model.family) in _FAMILIES and not any(
-            variable.basis for variable in model.right.variables.values()
-        )
+        return type(self.model.family) in _FAMILIES and not self.model.right.has_knots
 
     def estimate_scan(self, scan: Scan, by: Sequence[Term], options: Options) -> list[Estimates]:
         measure_of(self.model.family, self.exponentiate, options)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from surveyframe.numerics.arrays import Floats
 
@@ -22,3 +23,13 @@ def divide_or_zero(numerator: Any, denominator: Any) -> Floats:
 def zero_for_nan(values: Floats) -> Floats:
     """Several times quicker on small arrays than np.nan_to_num."""
     return np.where(np.isfinite(values), values, 0)
+
+
+def positive(values: Floats) -> Floats:
+    """NaN in place of the other values."""
+    return np.where(values > 0, values, np.nan)
+
+
+def is_indicator(values: NDArray[Any]) -> bool:
+    """Whether all are 0 or 1."""
+    return not np.count_nonzero((values != 0) & (values != 1))

@@ -57,7 +57,7 @@ def cross(outer: Ints, outer_size: int, inner: Ints, inner_size: int) -> tuple[I
 def members(codes: Ints, size: int) -> list[Ints]:
     """The positions that hold each code, in their original order."""
     order = sort_codes(codes, size)
-    return np.split(order, np.cumsum(np.bincount(codes, minlength=size))[:-1]) if size else []
+    return np.split(order, group_starts(codes, size)[1:-1]) if size else []
 
 
 def sort_codes(codes: Ints, size: int) -> Ints:
@@ -68,3 +68,13 @@ def sort_codes(codes: Ints, size: int) -> Ints:
 def ranges(starts: Ints, sizes: Ints) -> Ints:
     """The positions in several ranges, one range after another."""
     return np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+
+
+def run_starts(codes: NDArray[Any]) -> Ints:
+    """Where each run of equal codes starts, and the number of codes last."""
+    return np.concatenate([[0], np.flatnonzero(codes[1:] != codes[:-1]) + 1, [len(codes)]])
+
+
+def group_starts(group: Ints, groups: int) -> Ints:
+    """Where each group would start, were the codes sorted."""
+    return np.concatenate([[0], np.cumsum(np.bincount(group, minlength=groups))])

@@ -66,6 +66,5 @@ def direction(derivatives: Derivatives) -> tuple[Floats, float]:
         return step, pivot
     lengths = np.sqrt(np.abs(derivatives.information.diagonal()))
     lengths[lengths == 0] = 1
-    return np.linalg.lstsq(derivatives.information / lengths / lengths[:, None], derivatives.score / lengths)[
-        0
-    ] / lengths, 0.0
+    scaled = derivatives.information / lengths / lengths[:, None]
+    return np.linalg.lstsq(scaled, derivatives.score / lengths)[0] / lengths, 0.0

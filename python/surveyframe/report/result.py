@@ -9,7 +9,7 @@ import polars as pl
 
 from surveyframe.errors import SurveyError, check_choice, check_count, check_flag, check_number
 from surveyframe.formula.columns import level_names
-from surveyframe.inference.table import domain_names
+from surveyframe.inference.given_columns import domain_names
 from surveyframe.report.confidence import implied_level
 from surveyframe.report.labels import Labels
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from surveyframe.numerics.arithmetic import divide, divide_or_zero
 from surveyframe.numerics.arrays import Floats
-from surveyframe.statistics.wald import Tests, f_tests, inverses, wald_tests
+from surveyframe.statistics.wald import Tests, adjusted_wald_tests, f_tests, inverses, wald_tests
 
 
 def _contrasts(levels: int) -> Floats:
@@ -38,9 +38,8 @@ def wald_independence(counts: Floats, covariance: Floats, df: Floats, *, adjuste
     by_row, by_column = np.eye(height) - divide(rows, total), np.eye(width) - divide(columns.mT, total)
     jacobian = np.einsum("dik,djl->dijkl", by_row[:, 1:], by_column[:, 1:]).reshape(domains, -1, height * width)
     departures = (counts - divide(rows * columns, total))[:, 1:, 1:].reshape(domains, -1)
-    tests = wald_tests(departures, jacobian @ covariance @ jacobian.mT, df)
+    of_departures = jacobian @ covariance @ jacobian.mT
     if not adjusted:
-        return tests
-    left = df - tests.df + 1
-    shrunk = f_tests(tests.statistic * (1 - divide(tests.df - 1, df)), tests.df, left)
-    return shrunk._replace(statistic=np.where(left > 0, shrunk.statistic, np.nan))
+        return wald_tests(departures, of_departures, df)
+    tests = adjusted_wald_tests(departures, of_departures, df)
+    return tests._replace(statistic=np.where(tests.df_denom > 0, tests.statistic, np.nan))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from surveyframe.numerics.arithmetic import divide, divide_or_zero, zero_for_nan
+from surveyframe.numerics.arithmetic import divide, divide_or_zero, positive, zero_for_nan
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.statistics.quantiles import Distribution
 from surveyframe.variance.rows import Groups
@@ -108,7 +108,7 @@ def relative_incomes(groups: Groups, values: Floats, present: Bools | None) -> F
 
 
 def _log(values: Floats) -> Floats:
-    return np.log(np.where(values > 0, values, np.nan))
+    return np.log(positive(values))
 
 
 class Theil(Statistic):

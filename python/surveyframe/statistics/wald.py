@@ -47,3 +47,11 @@ def wald_tests(estimates: Floats, covariance: Floats, df_denom: Floats | float) 
     inverse, regular = inverses(covariance)
     distance = np.einsum("...j,...jk,...k->...", estimates, inverse, estimates)
     return f_tests(np.where(regular, distance, np.nan) / estimates.shape[-1], estimates.shape[-1], df_denom)
+
+
+def adjusted_wald_tests(estimates: Floats, covariance: Floats, df: Floats | float) -> Tests:
+    """Hotelling's form (Thomas and Rao 1987; Korn and Graubard 1990), for many estimates beside the design's `df`."""
+    size = estimates.shape[-1]
+    left = df - size + 1
+    shrinkage = np.where(left > 0, 1 - divide_or_zero(size - 1, df), 1)
+    return f_tests(wald_tests(estimates, covariance, df).statistic * shrinkage, size, left)

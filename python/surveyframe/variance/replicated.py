@@ -90,8 +90,8 @@ class Replicated(Variance):
         if gap.share is None:
             return variance, None
         if self.method == "bootstrap" and gap.whole and (self.rscales == self.rscales[0]).all():
-            spread = self.scale * self.rscales[0] * (replicates.count - (not self.mse))
-            return variance, in_bootstrap(phase, gap, after, spread, seed)
+            total_scale = self.scale * self.rscales[0] * (replicates.count - (not self.mse))
+            return variance, in_bootstrap(phase, gap, after, total_scale, seed)
         if (added := in_added(phase, gap, after, replicates.count, seed)) is None:
             return variance, None
         redraw, factor = added
@@ -128,7 +128,7 @@ class Replicated(Variance):
         totals = [statistic.totals() for statistic in statistics]
         estimate = np.concatenate([each.estimate(total) for each, total in zip(statistics, totals, strict=True)])
         places = None if within is None else places_within(statistics, within)
-        result = self.spread(estimate, replicated, covariance=covariance, within=places)
+        result = self._from_deviations(estimate, replicated, covariance=covariance, within=places)
         result.totals = totals
         result.variance_of = partial(self._variance_of, estimate, replicated)
         if skewness and isinstance(self.origin, Linearized):
@@ -156,7 +156,9 @@ class Replicated(Variance):
         """NaN where the function is infinite in some replicate."""
         centre, values = function(estimate[run]), function(replicated[:, run])
         unusable = np.isinf(values).any(axis=0) | np.isinf(centre)
-        return np.where(unusable, np.nan, self.spread(np.where(unusable, 0, centre), values, covariance=False).variance)
+        return np.where(
+            unusable, np.nan, self._from_deviations(np.where(unusable, 0, centre), values, covariance=False).variance
+        )
 
     def refits(self, refit: Refit) -> Floats:
         """The estimates (replicate, estimate) that `refit` gives for each replicate's weights."""
@@ -165,7 +167,7 @@ class Replicated(Variance):
         columns = map(self.replicates.column, range(count))
         return np.array([refit(weights) for weights in progress(columns, count, "Replicates")])
 
-    def spread(
+    def _from_deviations(
         self, estimate: Floats, replicated: Floats, *, covariance: bool, within: Ints | None = None
     ) -> Estimated:
         """A replicate that gives no estimate is left out, as in R, and never read as 0."""

@@ -112,6 +112,12 @@ class Groups(_Memo):
         """Each row's entry of an array over the groups, ready to broadcast."""
         return values if self.codes is None else values.take(self.codes)
 
+    def subset(self, positions: Ints | None) -> "Groups":
+        """The same groups, with only these rows (None: all)."""
+        if positions is None:
+            return self
+        return Groups(self.rows.subset(positions), None if self.codes is None else self.codes[positions], self.size)
+
     def within(self, codes: Ints, size: int) -> "Groups":
         """Each group split into `size` levels."""
         if self.codes is not None:

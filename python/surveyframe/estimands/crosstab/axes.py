@@ -34,7 +34,6 @@ class Question:
     #: Otherwise each row's level. A condition is coded 0 and 1, and only its 1 is listed.
     codes: Ints | None = None
     size: int = 1
-    in_set: bool = False
 
     @classmethod
     def of(cls, view: View, term: Term, *, zero_one_is_share: bool) -> "Question":
@@ -61,7 +60,7 @@ def set_items(view: View, name: str, items: Sequence[Term]) -> Iterator[Question
         blank.append(np.isnan(values))
     _, present = view.filled(name, np.where(reduce(np.logical_and, blank), np.nan, 0))
     for item, own in zip(items, ticked, strict=True):
-        yield Question(name, [item.name], present, codes=own.astype(np.intp), size=2, in_set=True)
+        yield Question(name, [item.name], present, codes=own.astype(np.intp), size=2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,9 +90,7 @@ class KernelCurve(Estimand):
         fit = kernel_curve(sample, places.x, cell, self._units(rows), self.model.settings, self.model.bandwidth)
         curve, narrow, domain = fit.curve, fit.undersmoothed, sample.domain[cell]
         design_df = view.sample.variance.support(view.domains, rows.present).df[rows.domains][domain]
-        df = np.minimum(curve.df, design_df)
-        if options.df is not None:
-            df = design_df = np.full(len(cell), float(options.df))
+        df, design_df = options.chosen_df(np.minimum(curve.df, design_df)), options.chosen_df(design_df)
         lone = sample.lone_cells[cell] & ~absent
         extras = {"narrow": narrow.estimate, "narrow_excess": narrow.variance - curve.variance, "design_df": design_df}
         return Estimates(

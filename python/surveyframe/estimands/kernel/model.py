@@ -32,7 +32,7 @@ class KernelModel:
         self.fitting, self._schema = fitting, schema_of(design)
         self.predictors = Predictors.of(formula, by, self._schema)
         self.predictors.check()
-        self.response = _response(design, formula, fitting)
+        self.response = _response(self._schema, formula, fitting)
         self.clusters = resolve(fitting.cluster, self._schema, "cluster")
         self.bandwidth = fitting.bandwidth_for(len(self.predictors.numeric))
         self.settings = fitting.settings(self.predictors.to_size)
@@ -70,9 +70,8 @@ class KernelModel:
         return self._population.frame(columns_of(self.predictors.terms))
 
 
-def _response(design: SurveyDesign, formula: str, fitting: KernelOptions) -> Term | Answers:
-    schema = schema_of(design)
+def _response(schema: pl.DataFrame, formula: str, fitting: KernelOptions) -> Term | Answers:
     if fitting.device is None:
         return resolve_sides(formula, schema)[0]
     terms = resolve_some(f"~{two_sided(formula)[0].text}", schema)
-    return Answers.of_terms(design, terms, fitting.device, fitting.device_by)
+    return Answers.resolved(schema, terms, fitting.device, fitting.device_by)

@@ -11,7 +11,7 @@ from surveyframe.inference.reporting import estimate_table
 from surveyframe.inference.results import Estimates
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View, both, only
-from surveyframe.numerics.arithmetic import divide
+from surveyframe.numerics.arithmetic import divide, positive
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.distributions import t_p_value
 
@@ -43,7 +43,7 @@ class RespondentTypes(OfTwoArms):
     def report(self, found: Estimates, options: Options) -> Table:
         certain = (found.std_error == 0) & (found.estimate >= 0)  # as for a count that nobody gave
         statistic = np.where(certain, np.inf, divide(found.estimate, found.std_error))
-        half = t_p_value(statistic, np.where(found.df > 0, found.df, np.nan)) / 2
+        half = t_p_value(statistic, positive(found.df)) / 2
         one_sided = np.where(statistic < 0, half, 1 - half).reshape(-1, 2 * self.items + 2)
         # Only a treated row shows the trait with every item, or neither; those two shares cannot be negative.
         least = np.delete(one_sided, [self.items, self.items + 1], axis=1).min(axis=1)

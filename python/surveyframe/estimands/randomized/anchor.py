@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from surveyframe.errors import SurveyError, check_choice
+from surveyframe.errors import SurveyError
 from surveyframe.estimands.randomized.means import hidden_quantity
 from surveyframe.estimands.randomized.trait_limits import CONTRADICTION
 from surveyframe.formula.terms import Term
 from surveyframe.inference.answers import Answers, Hidden
 from surveyframe.inference.estimand import Descriptive
-from surveyframe.inference.options import Interval, Options
+from surveyframe.inference.options import Interval, Options, check_interval
 from surveyframe.inference.quantity import Quantity
 from surveyframe.inference.reporting import estimate_table, t_limits
 from surveyframe.inference.results import Estimates
@@ -30,7 +30,7 @@ class AnchoredMeans(Descriptive):
     """Each question gives two quantities: its corrected share, and the anchor's plain estimate in the same rows."""
 
     def __init__(self, answers: Answers, anchor: Term, interval: Interval | None, *, plain: bool) -> None:
-        check_choice("interval", interval, (None, "t", "skew"))
+        check_interval(interval)
         if not plain:
             raise SurveyError("anchor= corrects the plain estimate. Leave out method= and denominator=.")
         if any(term.name == anchor.name for question in answers.questions for term in question):

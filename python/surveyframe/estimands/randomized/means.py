@@ -13,7 +13,7 @@ from surveyframe.estimands.randomized.trait_limits import CONTRADICTION, contrad
 from surveyframe.formula.terms import Term
 from surveyframe.inference.answers import Answers, Hidden
 from surveyframe.inference.estimand import Descriptive
-from surveyframe.inference.options import Interval, Options
+from surveyframe.inference.options import Interval, Options, check_interval
 from surveyframe.inference.quantity import Quantity
 from surveyframe.inference.reporting import Limits, estimate_table, t_limits
 from surveyframe.inference.results import Estimates
@@ -29,7 +29,7 @@ Method: TypeAlias = Literal["unbiased", "bayes"]
 class HiddenTotals(Descriptive):
     def __init__(self, answers: Answers, method: Method = "unbiased", interval: Interval | None = None) -> None:
         check_choice("method", method, ("unbiased", "bayes"))
-        check_choice("interval", interval, (None, "t", "skew"))
+        check_interval(interval)
         self.bias_factor: float | None
         self.answers, self.bias_factor = answers.bayes() if method == "bayes" else (answers, None)
         self.terms, self.interval = answers.terms, interval

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from surveyframe.errors import check_choice
 from surveyframe.inference.answers import Answers, Hidden
 from surveyframe.inference.estimand import Descriptive
-from surveyframe.inference.options import Interval, Options
+from surveyframe.inference.options import Interval, Options, check_interval
 from surveyframe.inference.quantity import Noise, Quantity
 from surveyframe.inference.reporting import estimate_table, t_limits
 from surveyframe.inference.results import Estimates
+from surveyframe.inference.split_noise import loses_noise
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View
 from surveyframe.numerics.arithmetic import divide
@@ -21,7 +21,7 @@ from surveyframe.statistics.moments import PopulationVariance
 
 class HiddenVariances(Descriptive):
     def __init__(self, answers: Answers, interval: Interval | None) -> None:
-        check_choice("interval", interval, (None, "t", "skew"))
+        check_interval(interval)
         self.answers, self.terms, self.interval = answers, answers.terms, interval
 
     def quantities(self, view: View, options: Options) -> Iterator[Quantity]:
@@ -38,7 +38,7 @@ class HiddenVariances(Descriptive):
 
     def _noise(self, view: View, hidden: Hidden, deviations: Floats) -> Noise | None:
         """The corrected square has the mean (y - centre)^2, so its own square less that one's is its noise."""
-        if view.sample.variance.sampling_fractions(view.rows) is None:  # none of it is lost
+        if not loses_noise(view):
             return None
         fourth = self.answers.device_for(view.frame).fourth_powers(hidden.values, hidden.values - deviations)
         return Noise(

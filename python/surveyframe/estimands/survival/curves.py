@@ -17,6 +17,7 @@ from surveyframe.inference.follow_up import Surv, survival_sides
 from surveyframe.inference.notes import DROPPED_REPLICATES
 from surveyframe.inference.options import Options
 from surveyframe.inference.points import points
+from surveyframe.inference.reporting import whole_counts
 from surveyframe.inference.results import Estimates, Keys, stacked
 from surveyframe.inference.single_psu import support_of
 from surveyframe.inference.standardized import complete_views
@@ -121,7 +122,7 @@ class _Curves:
             Keys.of({"term": name, "at": times}, self.view.all_domains, self._listed(self.view.places)),
             np.where(beyond, np.nan, survival),
             np.where(single_psu | beyond, np.nan, variances),
-            df if options.df is None else np.full(len(df), float(options.df)),
+            options.chosen_df(df),
             n,
             extras=extras,
         ).noting(beyond & (n > 0), BEYOND)
@@ -137,12 +138,7 @@ class KaplanMeier(Estimand):
         view.check_complete(options)
         rows = None if present is None else np.flatnonzero(present)
         times = None if at is None else at_precision(at, self.response.dtype)
-        domains = view.domains
-        if rows is not None:
-            domains = Groups(
-                view.rows.subset(rows), None if domains.codes is None else domains.codes[rows], domains.size
-            )
-        return _Curves(view, domains, follow_up.take(rows), times)
+        return _Curves(view, view.domains.subset(rows), follow_up.take(rows), times)
 
     def estimate(self, views: Sequence[View], options: Options) -> Estimates:
         return self._estimate(views, options, self.at)
@@ -168,7 +164,7 @@ class KaplanMeier(Estimand):
     def report(self, found: Estimates, options: Options) -> Table:
         if self.at is None:
             found = found.take(np.flatnonzero(found.extras["is_event_time"] > 0))
-        counts = {name: np.floor(found.extras[name] + 0.5).astype(np.int64) for name in ("n_risk", "n_events")}
+        counts = {name: whole_counts(found.extras[name]) for name in ("n_risk", "n_events")}
         return survival_table(found, options, found.extras["n_risk"], counts)
 
 

@@ -14,7 +14,7 @@ from surveyframe.formula.model_matrix import ModelData
 from surveyframe.inference.notes import DROPPED_REPLICATES
 from surveyframe.inference.options import Options
 from surveyframe.inference.points import points
-from surveyframe.inference.pooling import rubin
+from surveyframe.inference.pooling import pooled
 from surveyframe.inference.results import Estimates, Keys
 from surveyframe.inference.survival_limits import BEYOND, check_work, refitted_points, survival_table
 from surveyframe.models.cox.equations import CoxEquations, Sampled
@@ -50,7 +50,7 @@ def survival(fits: Fits, frame: Any, at: Any, options: Options) -> pl.DataFrame:
     check_work(len(times), rows.height, int(each[0].n))
     data = read_new(fits, rows)
     parts = [_predicted(own, rows, data, times) for own in each]
-    found = parts[0] if len(parts) == 1 else rubin(parts)
+    found = pooled(parts)
     shown = rows[np.arange(rows.height).repeat(len(times))]
     return replace(survival_table(found, options), user_columns=shown.get_columns()).frame()
 

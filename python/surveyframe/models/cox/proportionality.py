@@ -7,6 +7,7 @@ import polars as pl
 
 from surveyframe.errors import SurveyError, check_choice
 from surveyframe.inference.hypotheses import as_estimates, pool_statistics, table_of_tests
+from surveyframe.inference.pooling import pooled
 from surveyframe.inference.results import Estimates, Keys
 from surveyframe.models.cox.prediction import equations_of, sampled_of
 from surveyframe.models.postfit.fitted import Fits, Fitted
@@ -15,7 +16,7 @@ from surveyframe.numerics.arrays import Floats
 from surveyframe.statistics.survival.product_limit import ProductLimit
 from surveyframe.statistics.survival.risk_sets import TIED, RiskSets
 from surveyframe.statistics.totals import Total
-from surveyframe.statistics.wald import Tests, f_tests, wald_tests
+from surveyframe.statistics.wald import Tests, adjusted_wald_tests
 
 Transform: TypeAlias = Literal["km", "identity", "log"]
 
@@ -23,7 +24,7 @@ Transform: TypeAlias = Literal["km", "identity", "log"]
 def proportionality(fits: Fits, transform: Transform) -> pl.DataFrame:
     check_choice("transform", transform, get_args(Transform))
     each = [_tests(own, transform, fits.options.df) for own in fits.usable("test_proportional")]
-    found = each[0] if len(each) == 1 else pool_statistics(each)
+    found = pooled(each, pool_statistics)
     return table_of_tests(found, "score F, interaction with time").frame()
 
 
@@ -44,12 +45,10 @@ def _scale_of_time(fitted: Fitted, transform: Transform) -> Floats:
 
 
 def _adjusted_test(scores: Floats, covariance: Floats, df: float) -> Floats:
-    """Hotelling's form of the F (Korn and Graubard 1990): the global test has many terms for the PSUs."""
+    """In Hotelling's form, since the global test has many terms for the PSUs."""
     if not len(scores):
         return np.full(len(Tests._fields), np.nan)
-    left = df - len(scores) + 1
-    shrunk = 1 - (len(scores) - 1) / df if left > 0 else 1
-    return np.array(f_tests(wald_tests(scores, covariance, df).statistic * shrunk, len(scores), left))
+    return np.array(adjusted_wald_tests(scores, covariance, df))
 
 
 def _tests(fitted: Fitted, transform: Transform, df: float | None) -> Estimates:

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from surveyframe.models.blocks import Block
 from surveyframe.models.cox.equations import LARGEST_PREDICTOR, CoxEquations, Sampled, centred
 from surveyframe.models.domains import Reading
 from surveyframe.models.equations import TOLERANCE, Score
 from surveyframe.models.family import LinkMean, Setup
-from surveyframe.models.fitting import Fit
 from surveyframe.models.links import LINKS
 from surveyframe.models.parameters import Parameters
-from surveyframe.models.stacks import Stacked
+from surveyframe.models.stacks import Stacked, StackedBlock
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.groups import cross, sum_by
 from surveyframe.numerics.matrix import Matrix
@@ -74,8 +72,8 @@ class _Cohorts(Stacked):
         return np.asarray((left * (product.weights[table].reshape(real.shape) * real)[:, None]) @ right.mT)
 
 
-class CoxStack(Block):
-    """`rows` pads each domain by repeating its last row, with a weight of 0, and `real` marks the others."""
+class CoxStack(StackedBlock):
+    stacked: _Cohorts
 
     def __init__(self, reading: Reading, domains: Ints, rows: Ints, real: Bools) -> None:
         cases = reading.cases(rows)
@@ -117,19 +115,7 @@ class CoxStack(Block):
         influence = self.setup.parameters.transform @ self.breads @ self.stacked.runs(scores[0].matrix.dense)
         return np.asarray(influence.transpose(1, 0, 2).reshape(influence.shape[1], -1))
 
-    def refit(self, weights: Floats) -> Floats:
-        weights = weights * self.real
-        points, steps, _, done = self.stacked.solve(self.points, weights, self.stacked.equations.last_step)
-        points, length = np.where(done[:, None], points + steps, np.nan), len(weights) // len(points)
-        for domain in np.flatnonzero(~done).tolist():
-            rows = np.arange(domain * length, (domain + 1) * length)
-            alone = Fit(
-                self._alone(rows), self.points[domain], np.linalg.inv(self.breads[domain]), True, 0, np.zeros(0)
-            )
-            points[domain] = self.refit_one(alone, domain, weights[rows])
-        return points
-
-    def _alone(self, rows: Ints) -> CoxEquations:
+    def alone(self, rows: Ints) -> CoxEquations:
         cohort, offset = self.stacked.equations.cohort, self.stacked.equations.offset
         risk = Sampled(self.cases.response.take(rows)).risk
         own = Cohort(risk, cohort.columns[:, rows], cohort.weights[rows], cohort.efron)

@@ -13,7 +13,7 @@ from surveyframe.formula.columns import numbers
 from surveyframe.formula.terms import Terms
 from surveyframe.inference.options import Options
 from surveyframe.inference.points import points
-from surveyframe.inference.pooling import rubin
+from surveyframe.inference.pooling import pooled
 from surveyframe.inference.results import Estimates, Keys
 from surveyframe.models.coefficients import coefficient_table, measure_of
 from surveyframe.models.postfit.fitted import NOT_ESTIMABLE, Fits, Fitted, variables_of
@@ -42,7 +42,7 @@ def curve(
     first = np.zeros(len(grid) + 1, dtype=np.intp)  # the other variables cancel, so any row serves
     copies = replace(rows, frame=rows.frame[first], data=rows.data.take(first))
     parts = [_differences(own, copies, name, grid, centre, options.vcov) for own in each]
-    found = parts[0] if len(parts) == 1 else rubin(parts)
+    found = pooled(parts)
     found = found.noting(found.extras["reference"] > 0, "the reference").noting(np.isnan(found.estimate), NOT_ESTIMABLE)
     return coefficient_table(found, options, measure).frame()
 

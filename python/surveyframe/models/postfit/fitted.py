@@ -16,6 +16,7 @@ from surveyframe.formula.model_matrix import Encoder, ModelData
 from surveyframe.formula.terms import Terms
 from surveyframe.inference.domains import EVERYONE
 from surveyframe.inference.options import Options
+from surveyframe.inference.pooling import pooled
 from surveyframe.inference.results import Estimates
 from surveyframe.inference.run import views
 from surveyframe.models.blocks import Single
@@ -173,8 +174,7 @@ class Fits:
 
     @cached_property
     def coefficients(self) -> Estimates:
-        each = [own.coefficients for own in self.each]
-        return each[0] if len(each) == 1 else pool_coefficients(each)
+        return pooled([own.coefficients for own in self.each], pool_coefficients)
 
 
 def right_side(spec: Terms) -> syntax.Node:

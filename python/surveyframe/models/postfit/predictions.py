@@ -14,7 +14,7 @@ from surveyframe.formula.model_matrix import Model, ModelData
 from surveyframe.formula.terms import columns_of
 from surveyframe.formula.unordered import with_enums
 from surveyframe.inference.options import Options
-from surveyframe.inference.pooling import rubin
+from surveyframe.inference.pooling import pooled
 from surveyframe.inference.reporting import Limits, t_limits
 from surveyframe.inference.results import Estimates, Keys
 from surveyframe.inference.table import Table
@@ -37,7 +37,7 @@ def predict(fits: Fits, frame: Any, scale: str) -> pl.DataFrame:
     parts = [_predicted(own, data, on_link_scale=scale == "link" or mean.link is not None) for own in each]
     if len({len(part) for part in parts}) > 1:
         raise SurveyError("Some imputations lack a level of the response. Merge it with another, and fit again.")
-    found = parts[0] if len(parts) == 1 else rubin(parts)
+    found = pooled(parts)
     values = np.array([found.estimate, found.std_error, *t_limits(found, level)])
     if scale == "response" and mean.link is not None:
         values = _through(mean.link, values, bounded=mean.bounded)

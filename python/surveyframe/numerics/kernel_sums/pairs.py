@@ -7,9 +7,9 @@ import numpy as np
 
 from surveyframe.errors import LimitError
 from surveyframe.numerics.arrays import Bools, Floats, Ints
-from surveyframe.numerics.groups import members
+from surveyframe.numerics.groups import members, run_starts
 from surveyframe.numerics.kernel_sums.kernels import TIE, Kernel
-from surveyframe.numerics.kernel_sums.points import Points, run_starts
+from surveyframe.numerics.kernel_sums.points import Points
 
 BLOCK_PAIRS = 2**15
 MOST_PAIRS = 2 * 10**10

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surveyframe.numerics.arrays import Floats, Ints
-from surveyframe.numerics.groups import sort_codes
+from surveyframe.numerics.groups import group_starts, run_starts, sort_codes
 
 # Just over a bandwidth, so that a compact kernel's window never passes the next panel.
 PANEL_WIDTH = 1.01
@@ -117,16 +117,6 @@ class Points:
         starts = run_starts(keys)
         of_point = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         return Panels(keys[starts[:-1]], starts, of_point, self.coords[0] - (position + 0.5) * PANEL_WIDTH)
-
-
-def run_starts(codes: NDArray[Any]) -> Ints:
-    """Where each run of equal codes starts, and the number of codes last."""
-    return np.concatenate([[0], np.flatnonzero(codes[1:] != codes[:-1]) + 1, [len(codes)]])
-
-
-def group_starts(group: Ints, groups: int) -> Ints:
-    """Where each group would start, were the codes sorted."""
-    return np.concatenate([[0], np.cumsum(np.bincount(group, minlength=groups))])
 
 
 def arrange(coords: Floats, group: Ints, groups: int) -> tuple[Points, Ints]:

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from surveyframe.numerics.arrays import Floats, Ints
-from surveyframe.numerics.kernel_sums.points import Points, group_starts
+from surveyframe.numerics.groups import group_starts
+from surveyframe.numerics.kernel_sums.points import Points
 from surveyframe.statistics.smoother.local import LocalFit
 from surveyframe.statistics.smoother.sample import Sample
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from surveyframe.numerics.arrays import Floats, Ints
+from surveyframe.numerics.groups import group_starts
 from surveyframe.numerics.kernel_sums.pairs import check_pairs
-from surveyframe.numerics.kernel_sums.points import Points, arrange, group_starts
+from surveyframe.numerics.kernel_sums.points import Points, arrange
 from surveyframe.numerics.progress import progress
 from surveyframe.statistics.smoother.bandwidth import choose_bandwidth, robust_rule
 from surveyframe.statistics.smoother.sample import Bandwidth, Sample, Settings

@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from surveyframe.numerics.arrays import Bools, Floats, Ints
-from surveyframe.numerics.groups import cross, sort_codes
+from surveyframe.numerics.groups import cross, group_starts, sort_codes
 from surveyframe.numerics.kernel_sums.kernels import Kernel
-from surveyframe.numerics.kernel_sums.points import Points, arrange, group_starts
+from surveyframe.numerics.kernel_sums.points import Points, arrange
 
 Bandwidth: TypeAlias = 'Floats | Literal["cv", "rule"]'
 
