@@ -1,6 +1,6 @@
 """A model's equations and fit when the rows are not at hand, so that every sum over them is asked of a pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import cycle
@@ -22,6 +22,8 @@ class Asking(Rowwise):
 
     ask: Ask
     known_starts: Sequence[Floats]
+    #: As `Fit.limits`.
+    limits: Sequence[Floats] = ()
     #: The magnitude and the usual information, which come with the first sums.
     constants: list[Any] = field(default_factory=list)
     #: By point: its sums, and in how many batches some predictor has run off.
@@ -36,7 +38,7 @@ class Asking(Rowwise):
 
     def sums(self, point: Floats, *, cautious: bool = False) -> Sums:
         if (key := (point.tobytes(), cautious)) not in self.seen:
-            sums, run_off, *constants = self.ask(partial(_sums, point, cautious, not self.constants))
+            sums, run_off, *constants = self._asked(partial(_sums, point, cautious, not self.constants))
             self.constants.extend(constants)
             self.seen[key] = sums, run_off
         return self.seen[key][0]
@@ -53,16 +55,23 @@ class Asking(Rowwise):
         return self.constants[1]
 
     def at_limit(self, point: Floats) -> "Asking":
-        """The batches' rows cannot be marked, so those that are separated stay in with next to no weight."""
-        return self
+        """Each batch finds its own separated rows again."""
+        return replace(self, limits=(*self.limits, point), seen={})
+
+    def _asked(self, question: Callable[[Any], Any]) -> Any:
+        return self.ask(partial(_at_limits, self.limits, question))
 
     def informative_gram(self, point: Floats) -> Floats | None:
         self.sums(point)
-        return self.ask(partial(_informative_gram, point)) if self.seen[point.tobytes(), False][1] else None
+        return self._asked(partial(_informative_gram, point)) if self.seen[point.tobytes(), False][1] else None
+
+
+def _at_limits(limits: Sequence[Floats], question: Callable[[Any], Any], equations: Rowwise) -> Any:
+    return question(equations.at_limits(limits))
 
 
 def _sums(point: Floats, cautious: bool, first: bool, equations: Rowwise) -> list[Any]:
-    run_off = equations.likelihood.informative(equations.at(point), equations.response) is not None
+    run_off = equations.informative(point) is not None
     constants = [equations.magnitude(), equations.usual_information] if first else []
     return [equations.sums(point, cautious=cautious), int(run_off), *constants]
 

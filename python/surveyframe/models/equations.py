@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +96,9 @@ class Equations(ABC):
     def at_limit(self, point: Floats) -> "Equations":
         """The equations without whatever has reached its limit at this point, where a model can tell."""
         return self
+
+    def at_limits(self, points: Sequence[Floats]) -> "Equations":
+        return reduce(lambda equations, point: equations.at_limit(point), points, self)
 
     def runaways(self, point: Floats) -> Floats:
         """The directions (direction, parameter) in which the fit has run off to infinity, as under separation."""

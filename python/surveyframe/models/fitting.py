@@ -1,6 +1,6 @@
 """Solving a model's equations by Newton's method, with separation found and named."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -95,6 +95,8 @@ class Fit:
     runaways: Floats
     #: The directions (parameter, direction) that are left; None if all are.
     free: Floats | None = None
+    #: The points at which `equations` dropped what had reached its limit.
+    limits: Sequence[Floats] = ()
 
     @cached_property
     def bread(self) -> Floats:
@@ -130,10 +132,12 @@ def fit(equations: Equations) -> Fit:
     if found is None:
         return Fit(equations, np.zeros(size), np.eye(size), False, 0, np.zeros((0, size)))
     runaways, free, iterations = np.zeros((0, size)), None, found.iterations
+    limits = []
     with np.errstate(all="ignore"):
         # With some directions held, the others may run away in their turn.
         while len(directions := equations.runaways(found.point)) > len(runaways):
             runaways, free = directions, _free_directions(directions, np.sqrt(equations.usual_information.diagonal()))
+            limits.append(found.point)
             equations = equations.at_limit(found.point)
             found = solve(equations, [found.point], within=free) or found._replace(converged=False)
         derivatives = found.derivatives if free is None else equations.derivatives(found.point)
@@ -141,7 +145,7 @@ def fit(equations: Equations) -> Fit:
     information = information if free is None else free.T @ information @ free
     if not (np.abs(information.diagonal()) > 1e-150).all():  # its inverse would overflow
         return Fit(equations, found.point, np.eye(len(information)), False, iterations, runaways, free)
-    return Fit(equations, found.point, information, found.converged, iterations, runaways, free)
+    return Fit(equations, found.point, information, found.converged, iterations, runaways, free, limits)
 
 
 def _runaways(equations: Equations, point: Floats) -> Floats:

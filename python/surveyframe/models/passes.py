@@ -81,7 +81,8 @@ class Problem:
         for domain, known in enumerate(self.fits[place]):
             cases = self.cases(place, reading, domain)
             setup = self.model.family.set_up(cases)
-            own = replace(known, equations=setup.equations)
+            with np.errstate(all="ignore"):
+                own = replace(known, equations=setup.equations.at_limits(known.limits))
             found.append(Single.at(own, setup, cases, domain, reading.members(domain)))
         return found
 

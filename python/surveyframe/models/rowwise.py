@@ -236,11 +236,11 @@ class Rowwise(Equations):
         return self.gram(diagonal([1.0] * len(self.predictors)), np.abs(self.weights))
 
     def at_limit(self, point: Floats) -> "Rowwise":
-        pairs = self._informative(point)
+        pairs = self.informative(point)
         left = sum(row[-1] for row in pairs or ())
         return self if pairs is None or np.all(left) else replace(self, separated=np.asarray(left) == 0)
 
-    def _informative(self, point: Floats) -> Pairs | None:
+    def informative(self, point: Floats) -> Pairs | None:
         pairs = self.likelihood.informative(self.at(point), self.response)
         return pairs if self.separated is None else self._rest(pairs or diagonal([1.0] * len(self.predictors)))
 
@@ -251,7 +251,7 @@ class Rowwise(Equations):
 
     def informative_gram(self, point: Floats) -> Floats | None:
         """The `usual_information` of the predictors that have not run off; None if none has."""
-        pairs = self._informative(point)
+        pairs = self.informative(point)
         return None if pairs is None else self.gram(pairs, np.abs(self.weights))
 
 
