@@ -127,4 +127,6 @@ def test_histograms_are_the_mean_of_the_imputations():
     assert marks(sf.plot_histogram(design, "~y"))["height"].to_list() == [0.25, 0.75]
     by_group = marks(sf.plot_histogram(design, "~y", by="~group")).select("name", "height").rows()
     assert by_group == [("u", 0.5), ("u", 0.5), ("v", 0), ("v", 1), ("w", 0), ("w", 1)]
+    with_all = marks(sf.plot_histogram(design, "~y", by="~group", overall=True)).select("name", "height").rows()
+    assert with_all == [("Overall", 0.25), ("Overall", 0.75), *by_group]
     assert_same(marks(sf.plot_weights(design)), marks(sf.plot_weights(SurveyDesign(frame))))

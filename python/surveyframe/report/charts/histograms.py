@@ -9,8 +9,10 @@ import polars as pl
 from surveyframe.design.access import imputations_of, schema_of
 from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import LimitError, SurveyError, check_count
-from surveyframe.formula.columns import combine, encode
 from surveyframe.formula.terms import Term, Terms, resolve_one
+from surveyframe.inference.matching import matched
+from surveyframe.inference.options import Options
+from surveyframe.inference.results import Keys
 from surveyframe.inference.view import View, only, view_of
 from surveyframe.interface.public import public
 from surveyframe.numerics.arithmetic import divide_or_zero
@@ -32,7 +34,13 @@ from surveyframe.variance.rows import Groups
 
 @public
 def plot_histogram(
-    design: SurveyDesign, formula: Terms, *, bins: int = 30, by: Terms | None = None, labels: LabelSources = None
+    design: SurveyDesign,
+    formula: Terms,
+    *,
+    bins: int = 30,
+    by: Terms | None = None,
+    overall: bool | str = False,
+    labels: LabelSources = None,
 ) -> Any:
     """The estimated share of the population in each bin of a term, leaving out missing values. R: `svyhist`.
 
@@ -54,9 +62,10 @@ def plot_histogram(
     """
     alt, named = altair(), Labels.of(labels)
     term = resolve_one(formula, schema_of(design), "the formula")
-    views = [view_of(one, [term], by) for one in imputations_of(design)]
-    edges = _edges(np.concatenate([_counted(view, *view.values(term)) for view in views]), bins, term.name)
-    domains, shares = _shares(views, term, edges)
+    label = Options(by=by, overall=overall).overall_label
+    imputations = [view_of(one, [term], by).with_overall(label) for one in imputations_of(design)]
+    edges = _edges(np.concatenate([_counted(own[0], *own[0].values(term)) for own in imputations]), bins, term.name)
+    domains, shares = _shares(imputations, term, edges)
     texts = [", ".join(own) for own in zip(*map(named.column, domains), strict=True)] or [""]
     names, title = kept_apart(range(len(texts)), texts), named.name(term.name)
     chart = _bars(alt, edges, shares, names, title, alt.Y("height:Q", title="Share", axis=alt.Axis(format="%")))
@@ -101,18 +110,17 @@ def _counted(view: View, values: Floats, present: Bools | None) -> Floats:
     return values if present is None else values[present]
 
 
-def _shares(views: Sequence[View], term: Term, edges: Floats) -> tuple[list[pl.Series], Floats]:
+def _shares(imputations: Sequence[Sequence[View]], term: Term, edges: Floats) -> tuple[list[pl.Series], Floats]:
     """The `by` terms' values in each domain, and its shares (domain, bin): the mean over the imputations with it."""
-    parts = []
-    for view in views:
-        values, present = view.values(term)
-        totals = _binned(view.domains, values, edges, only(view.rows.weights, present))
-        parts.append(divide_or_zero(totals, totals.sum(axis=1, keepdims=True)))
-    stacked = [pl.concat(own) for own in zip(*(view.labels for view in views), strict=True)]
-    codes, domains = combine([encode(own) for own in stacked]) if stacked else (np.zeros(len(views), np.intp), [])
-    shares = np.zeros((codes.max() + 1, len(edges) - 1))
-    np.add.at(shares, codes, np.vstack(parts))
-    return domains, divide_or_zero(shares, shares.sum(axis=1, keepdims=True))
+    every = [own[0].all_domains for own in imputations]
+    keys, places = matched([Keys.of({}, domains, np.arange(domains.size)) for domains in every])
+    shares = np.zeros((len(keys), len(edges) - 1))
+    for own, place in zip(imputations, places, strict=True):
+        for view in own:
+            values, present = view.values(term)
+            totals = _binned(view.domains, values, edges, only(view.rows.weights, present))
+            shares[place[view.places]] += divide_or_zero(totals, totals.sum(axis=1, keepdims=True))
+    return keys.domains.columns(keys.domain), divide_or_zero(shares, shares.sum(axis=1, keepdims=True))
 
 
 def _edges(values: Floats, bins: int, name: str) -> Floats:
