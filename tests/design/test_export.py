@@ -121,7 +121,7 @@ def test_such_a_row_is_in_no_histogram():
 
 def test_such_a_row_is_in_no_kernel_fit_and_its_residual_counts():
     design = with_reserve(x=pl.int_range(40) * 1.0)
-    frame = {"population": pl.DataFrame({"x": np.linspace(0, 39, int(design.weights.sum()))}), "cluster": "~1"}
+    frame = {"population": pl.DataFrame({"x": np.arange(design.weights.sum()) % 40, "w": 1}), "cluster": "~1"}
     both = design, design.filter("~w > 0")
     assert_same(*(sf.np_curve(each, "y ~ x", at=[9, 20], cluster="~1") for each in both), ["estimate"])
     kept, dropped = (sf.np_total(each, "y ~ x", **frame) for each in both)

@@ -68,10 +68,10 @@ class KernelTotals(Estimand):
 
     def _quantity(self, fit: Fitted) -> Quantity:
         rows, view = fit.rows, fit.rows.view
-        scores = rows.by_row(fit.total.scores) / view.rows.weights
+        scores = rows.per_weight(fit.total.scores) + rows.reserve_residuals
         statistic, noise = Total(view.domains, [scores], zero_for_nan(self._scale(fit))), None
         if rows.noise is not None:
-            noise = Noise(rows.noise, rows.term, factor=rows.by_row(fit.total.weights) / view.rows.weights)
+            noise = Noise(rows.noise, rows.term, factor=rows.per_weight(fit.total.weights))
         return Quantity({"term": rows.term}, statistic, rows.present, noise)
 
     def _figures(self, fit: Fitted) -> dict[str, Floats]:
