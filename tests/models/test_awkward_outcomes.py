@@ -1,5 +1,7 @@
 """Ordinal, multinomial, negative binomial and instrumented models where the data give no ordinary fit."""
 
+import tracemalloc
+
 import numpy as np
 import polars as pl
 import pytest
@@ -216,3 +218,14 @@ def test_a_domain_too_small_for_knots_does_not_stop_the_others(term):
     assert_clean(result)
     assert result.filter(forty=True)["estimate"][1:].is_null().all()
     assert_same(result.filter(forty=False).drop("forty"), sf.svy_glm(design.filter(forty=False), f"income ~ {term}"))
+
+
+def test_small_factors_beside_a_large_one_cost_only_their_own_levels():
+    i = np.arange(20_000)
+    small = {f"g{levels}": (i % levels).astype(str) for levels in (19, 23, 29, 31, 37, 41, 43, 47)}
+    design = sf.SurveyDesign(pl.DataFrame({"y": np.sin(i), "large": (i % 401).astype(str), **small}), ids="~large")
+    tracemalloc.start()
+    result = sf.svy_glm(design, f"y ~ large + {' + '.join(small)}")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * 8 * result.height**2

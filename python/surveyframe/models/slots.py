@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -95,11 +96,12 @@ def score_slots(reading: Reading, blocks: Sequence[Block], statistics: list[Stat
     added = _dense_totals(groups, blocks, scores)
     dense = len(added)
     sparse = [[(part, each) for part in own for each in part.matrix.indicators] for own in scores]
-    levels = 1 + max((each.size for own in sparse for _, each in own), default=0)
+    sizes = zip_longest(*([each.size for _, each in own] for own in sparse), fillvalue=0)
+    levels = [1 + max(each) for each in sizes]
     values = on_all_rows(groups, blocks, [[each.scaled(part.by_row()) for part, each in own] for own in sparse])
     codes = on_all_rows(groups, blocks, [[each.codes for _, each in own] for own in sparse])  # type: ignore[misc]
-    for column, code in zip(values, codes, strict=True):
-        added.append(Total(groups.within(code.astype(np.intp), levels), [column]))
+    for column, code, count in zip(values, codes, levels, strict=True):
+        added.append(Total(groups.within(code.astype(np.intp), count), [column]))
     places = _listed(groups, added, statistics)
     loadings = [
         _loadings(block, own, dense, levels, places.shape[1]) for block, own in zip(blocks, scores, strict=True)
@@ -107,12 +109,13 @@ def score_slots(reading: Reading, blocks: Sequence[Block], statistics: list[Stat
     return Slots(places, loadings)
 
 
-def _loadings(block: Block, scores: Sequence[Score], first_sparse: int, levels: int, width: int) -> Floats:
+def _loadings(block: Block, scores: Sequence[Score], first_sparse: int, levels: Sequence[int], width: int) -> Floats:
     loadings, dense, sparse = np.zeros((*block.points.shape, width)), 0, first_sparse
+    counts = iter(levels)
     for part in scores:
         own, count = part.mapped(block.breads), len(part.matrix.dense)
         loadings[:, :, dense : (dense := dense + count)] = own[:, :, :count]
         for span, each in part.matrix.spans():
             loadings[:, :, sparse : sparse + each.size] = own[:, :, span]
-            sparse += levels
+            sparse += next(counts)
     return loadings
