@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from surveyframe.errors import FormulaError
+from surveyframe.errors import FormulaError, LimitError
 from surveyframe.formula import splines
 from surveyframe.formula.arguments import bind, constant, constants, flag, scaling
 from surveyframe.formula.arithmetic import center_and_scale
@@ -139,7 +139,8 @@ def _check_varies(x: Floats, call: Call) -> None:
 def _size(given: Mapping[str, Node], name: str, default: int) -> int:
     size = constant(given[name], int) if name in given else default
     if not 1 <= size <= MAX_BASIS_COLUMNS:
-        raise FormulaError(f"A degree or df must be from 1 to {MAX_BASIS_COLUMNS}, not {given[name].text}.")
+        error = FormulaError if size < 1 else LimitError
+        raise error(f"A degree or df must be from 1 to {MAX_BASIS_COLUMNS}, not {given[name].text}.")
     return size
 
 

@@ -26,6 +26,8 @@ Draw = Callable[["np.random.Generator", int], Floats]
 def bootstrap(sampling: Sampling, weights: Floats, count: int, seed: int) -> tuple[FactorBlocks, float]:
     """The replicates, and how far their deviations were shrunk to keep the weights positive."""
     joint, units = sampling.joint, sampling.stages[-1].size
+    if joint is not None and joint.rule == "matrix" and sampling.stages[0].size > MAX_MATRIX_UNITS:
+        raise LimitError(f"The bootstrap of a joint matrix is limited to {MAX_MATRIX_UNITS:,} units. Use a named rule.")
     if joint is not None and joint.rule in ("hartley-rao", "overton"):
         sampling = replace(sampling, joint=replace(joint, variance="yg"))  # their "ht" form can be negative
     lonely = any(sampling.lonely(index).any() for index in range(len(sampling.stages)))
@@ -125,8 +127,6 @@ def _root(form: Form) -> tuple[Form, Floats]:
     if isinstance(form, (Spread, Diagonal)):
         return form, np.sqrt(np.maximum(form.scale, 0))
     assert isinstance(form, Pairwise)
-    if form.coefficients.shape[0] > MAX_MATRIX_UNITS:
-        raise LimitError(f"The bootstrap of a joint matrix is limited to {MAX_MATRIX_UNITS:,} units. Use a named rule.")
     values, vectors = np.linalg.eigh(dense(form.coefficients))
     return form, (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import polars as pl
 
 from surveyframe.design.survey_design import SurveyDesign
-from surveyframe.errors import SurveyError, listing
+from surveyframe.errors import LimitError, SurveyError, listing
 from surveyframe.formula.columns import level_name, level_names
 from surveyframe.interface.public import public
 from surveyframe.report.charts import drawing
@@ -118,10 +118,10 @@ def plot_curve(
     frame = source if formula is None else np_curve(source, formula, **keywords)  # type: ignore[arg-type]
     curve = Result.of(frame, Style(labels=Labels.of(labels)), INTERVAL)
     x = curve.own["at"] if curve.has("at") else curve.domains[-1] if curve.domains else None
-    if x is None or not x.dtype.is_numeric() or _series(curve, x).size > MAX_CURVES:
-        raise SurveyError(
-            f"plot_curve draws up to {MAX_CURVES} curves along one numeric auxiliary. Filter the curve, or fit fewer."
-        )
+    if x is None or not x.dtype.is_numeric():
+        raise SurveyError("plot_curve draws curves along one numeric auxiliary. Fit one, or use plot_estimates.")
+    if _series(curve, x).size > MAX_CURVES:
+        raise LimitError(f"plot_curve draws up to {MAX_CURVES} curves. Filter the curve, or fit fewer.")
     return _lines(curve, x, formula and curve.style.labels.name(formula.partition("~")[0].strip()))
 
 
