@@ -1,3 +1,8 @@
+import os
+
+# The tests run in several processes, whose BLAS threads would only wait for one another.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import HealthCheck, settings
 

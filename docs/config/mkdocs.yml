@@ -24,6 +24,7 @@ plugins:
             show_root_full_path: false
             show_source: false
             merge_init_into_class: true
+            extensions: [filled_help.py]
 nav:
   - Start:
       - Overview: index.md
@@ -64,3 +65,4 @@ nav:
       - reference.md
       - changelog.md
       - architecture.md
+      - contributing.md
