@@ -11,18 +11,25 @@ from surveyframe.estimands.shares import Cells
 from surveyframe.formula.terms import resolve
 from surveyframe.inference.options import Options
 from surveyframe.inference.run import estimates
+from surveyframe.variance import within
 from surveys import DESIGNS, households
+
+
+@pytest.fixture(autouse=True, params=["level by level", "at once"])
+def route(request, monkeypatch):
+    monkeypatch.setattr(within, "_SPARSENESS", 0)
+    monkeypatch.setattr(within, "_LEAST_SPARSE", 0 if request.param == "at once" else np.inf)
 
 
 def assert_blocks_agree(design, estimand, by):
     whole = estimates(design, estimand, Options(by=by, na_rm=True, vcov=True)).covariance
     estimand.within = True
-    within = estimates(design, estimand, Options(by=by, na_rm=True)).within
-    places = np.arange(len(whole)).reshape(within.shape[:2])
+    blocks = estimates(design, estimand, Options(by=by, na_rm=True)).within
+    places = np.arange(len(whole)).reshape(blocks.shape[:2])
     assert len(places) > 1
-    assert np.abs(within).max() > 0
+    assert np.abs(blocks).max() > 0
     want = whole[places[:, :, None], places[:, None, :]]
-    np.testing.assert_allclose(within, want, rtol=1e-7, atol=1e-10 * np.abs(want).max())
+    np.testing.assert_allclose(blocks, want, rtol=1e-7, atol=1e-10 * np.abs(want).max())
 
 
 @pytest.mark.parametrize("name", DESIGNS)

@@ -20,7 +20,11 @@ def rao_scott(shares: Floats, covariance: Floats, df: Floats, *, second_order: b
     pearson = divide((shares - expected) ** 2, expected).sum(axis=(1, 2))
     interactions = np.kron(*map(_contrasts, shares.shape[1:]))
     scaled = interactions * divide_or_zero(1.0, shares.reshape(len(shares), -1, 1))
-    effects = inverses(interactions.T @ scaled)[0] @ (scaled.mT @ covariance @ scaled)
+    simple, effects = interactions.T @ scaled, scaled.mT @ covariance @ scaled
+    filled = (shares > 1e-6).all(axis=(1, 2))  # only empty cells make it singular, and need the slower inverse
+    effects[filled] = np.linalg.solve(simple[filled], effects[filled])
+    if not filled.all():
+        effects[~filled] = inverses(simple[~filled])[0] @ effects[~filled]
     trace, size = np.trace(effects, axis1=1, axis2=2), effects.shape[1]
     trace = np.where(trace > 1e-20, trace, np.nan)
     if not second_order:

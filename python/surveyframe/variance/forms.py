@@ -100,7 +100,7 @@ class Diagonal(Form):
         return cells.at_units(self.scale) * values
 
     def _cross(self, left: Any, right: Any) -> Floats:
-        return _product(left * self.scale, right)
+        return _product(_scaled(left, self.scale), right)
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,9 +177,9 @@ class Spread(Form):
         mean, pull = self.strata.matrix(self.shares), self.strata.matrix(self.scale)
         left_centres, right_centres = left @ mean, right @ mean
         return (
-            _product(left * self.scale, right)
+            _product(_scaled(left, self.scale), right)
             - _product(left @ pull, right_centres)
-            + _product(left_centres, right_centres * self._stratum_scale - right @ pull)
+            + _product(left_centres, _scaled(right_centres, self._stratum_scale) - right @ pull)
         )
 
     def cross_apart(self, cells: Occupied, values: Floats) -> Floats:
@@ -235,6 +235,10 @@ class Scaled(Form):
     form: Form
     factor: Floats
 
+    def within(self, finest: Nesting | None, groups: Nesting, scale: Floats) -> list[Form]:
+        factor = self.factor if finest is None else self.factor[finest.codes]
+        return [Scaled(None, form, factor) for form in self.form.within(finest, groups, scale)]
+
     def _variance(self, cells: Cells, values: Floats) -> Floats:
         return self.form.variance(cells, values * cells.at_units(self.factor))
 
@@ -243,8 +247,16 @@ class Scaled(Form):
         return factor * self.form.apply(cells, values * factor)
 
     def _cross(self, left: Any, right: Any) -> Floats:
-        scaled = left * self.factor
-        return self.form.cross(scaled, scaled if right is left else right * self.factor)
+        scaled = _scaled(left, self.factor)
+        return self.form.cross(scaled, scaled if right is left else _scaled(right, self.factor))
+
+
+def _scaled(matrix: Any, scale: Floats) -> Any:
+    """Each column times its scale. scipy's own product would change a sparse matrix's format, and so sort it again."""
+    if isinstance(matrix, np.ndarray):
+        return matrix * scale
+    rows = matrix.tocsr()
+    return type(rows)((rows.data * scale.take(rows.indices), rows.indices, rows.indptr), shape=rows.shape)
 
 
 def _product(left: Any, right: Any) -> Floats:

@@ -24,6 +24,8 @@ class Pooled:
     #: By key: how much of its run's pooled values to add.
     coefficient: Floats
     block: int
+    #: By key. What is added is also minus this times the sum of its run's own values.
+    shares: Floats
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ def linearize(statistic: Statistic, totals: Floats, cells: Cells, sums: Sequence
         values += (coefficient.reshape(-1, block, 1) * pooled).reshape(values.shape)
         return Influence(cells, values)
     binning = cells.merge_keys(block)
-    return Influence(cells, values, Pooled(binning, binning.sum(sums[0]), coefficient, block))
+    return Influence(cells, values, Pooled(binning, binning.sum(sums[0]), coefficient, block, shares))
 
 
 def stacked(influences: Sequence[Influence]) -> Iterator[Influence]:
