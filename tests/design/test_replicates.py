@@ -12,6 +12,7 @@ from surveyframe import SurveyDesign, SurveyError
 from surveyframe.design.replication import bootstrap
 from surveyframe.design.replication.half_samples import hadamard
 from surveyframe.numerics import progress
+from surveyframe.variance import replicate_weights, row_totals
 from surveys import CLUSTERS, DESIGNS, STAGES, assert_same, clustered, households, simulate_households
 
 LONELY = households().filter((pl.col("region") != "r1") | (pl.col("psu") == 1))
@@ -218,3 +219,21 @@ def test_factors_that_are_not_kept_are_drawn_once_for_all_columns(monkeypatch):
     monkeypatch.setattr(bootstrap, "_multiplied", lambda *arguments: draws.append(1) or draw(*arguments))
     assert_same(means(), kept)
     assert len(draws) == 12
+
+
+@pytest.mark.parametrize("by", [None, "~sex", "~I(age %/% 3)"])
+@pytest.mark.parametrize("combined", [True, False])
+def test_many_columns_in_blocks_of_rows_have_the_same_errors(by, combined, monkeypatch):
+    made = clustered().as_replicates("bootstrap", replicates=6, seed=1)
+    frame, spec = made.to_frame(), made.replicate_spec | {"combined": combined}
+    frame = frame if combined else frame.with_columns(pl.col(spec["replicates"]) / pl.col(spec["weights"]))
+
+    def means():
+        design = SurveyDesign.from_replicates(frame, **spec).filter("~age > 25")
+        return sf.svy_mean(design, "~income + spend + hours + visits + edu", by=by, na_rm=True, overall=bool(by))
+
+    whole = means()
+    monkeypatch.setattr(replicate_weights, "_COPIED_ENTRIES", 0)
+    monkeypatch.setattr(replicate_weights, "_MANY_COLUMNS", 2)
+    monkeypatch.setattr(row_totals, "_COPIED_ROWS", 30)
+    assert_same(means(), whole)

@@ -145,7 +145,7 @@ class ReplicateTable:
             return self.columns[:, replicate].astype(np.float64, copy=False)
         return numbers(self.columns.to_series(replicate))
 
-    def read_all(self, order: Literal["c", "fortran"], rows: slice | None = None) -> Floats:
+    def read_all(self, order: Literal["c", "fortran"], rows: slice | Ints | None = None) -> Floats:
         part = self.columns if rows is None else self.columns[rows]
         if isinstance(part, pl.DataFrame):
             part = (part if self._dtypes == {pl.Float64} else part.cast(pl.Float64)).to_numpy(order=order)

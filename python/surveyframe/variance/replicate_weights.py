@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,14 @@ from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.cells import Cells, Grid, Nesting, dense
 from surveyframe.numerics.linalg import cross_product
 from surveyframe.variance import row_totals
+from surveyframe.variance.row_totals import Column, Order
+from surveyframe.variance.rows import Rows
 from surveyframe.variance.statistic import Statistic
 
-# Up to this many replicate weights, one product with a passing copy beats a call for each replicate.
+# Up to this many replicate weights, one product with a copy beats a call for each replicate.
 _COPIED_ENTRIES = 1 << 20
+# Blocks of rows pay from so many columns on, unless each block's table of totals outweighs it.
+_MANY_COLUMNS, _FEW_TOTALS = 4, 10_000
 # So many unit totals share one pass over the factors, which may have to be drawn again for each pass.
 _TOTALS_A_PASS = 1 << 24
 
@@ -39,7 +43,7 @@ class ReplicateWeights(ABC):
         """A replicate's weights (None: the full sample's) before a second phase was drawn, if one was."""
         return None
 
-    def matrix(self, order: Literal["c", "fortran"]) -> Floats:
+    def matrix(self, order: Order) -> Floats:
         """All the weights (row, replicate), for a sample small enough to copy."""
         return np.array([self.column(replicate) for replicate in range(self.count)]).T
 
@@ -52,12 +56,15 @@ class ReplicateWeights(ABC):
         if rows.sample_size * self.count <= _COPIED_ENTRIES:
             totals = row_totals.from_matrix(self.matrix, rows, list(wanted.values()))
         else:
-            totals = row_totals.from_columns(self.column, self.count, rows, list(wanted.values()))
+            totals = self._totals_of_large(rows, list(wanted.values()))
         for (key, (groups, values)), total in zip(wanted.items(), totals, strict=True):
             found[key] = total
             if values is None:
                 groups.memo[self] = total
         return [np.array([found[id(s.groups), id(values)] for values in s.columns]) for s in statistics]
+
+    def _totals_of_large(self, rows: Rows, columns: Sequence[Column]) -> list[Floats]:
+        return row_totals.from_columns(self.column, self.count, rows, columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +72,33 @@ class Columns(ReplicateWeights):
     """Weights that the user supplied, read in place."""
 
     read: Callable[[int], Floats]
-    read_all: Callable[[Literal["c", "fortran"]], Floats]
+    #: Of some rows (None: all).
+    read_all: Callable[[Order, Any], Floats]
     combined: bool
+    _copies: dict[Order, Floats] = field(default_factory=dict, init=False, repr=False)
 
     def column(self, replicate: int) -> Floats:
         return self.read(replicate) if self.combined else self.read(replicate) * self.weights
 
-    def matrix(self, order: Literal["c", "fortran"]) -> Floats:
-        return self.read_all(order) if self.combined else self.read_all(order) * self.weights[:, None]
+    def matrix(self, order: Order) -> Floats:
+        """Kept, since the copy costs more than an estimate from it."""
+        if order not in self._copies:
+            self._copies[order] = self._some_rows(order, None)
+        return self._copies[order]
+
+    def _some_rows(self, order: Order, rows: Any) -> Floats:
+        found = self.read_all(order, rows)
+        return found if self.combined else found * (self.weights if rows is None else self.weights[rows])[:, None]
+
+    def _totals_of_large(self, rows: Rows, columns: Sequence[Column]) -> list[Floats]:
+        valued = [column for column in columns if column[1] is not None]
+        if len(valued) < _MANY_COLUMNS or not 0 < sum(groups.size for groups, _ in valued) <= min(
+            len(rows), _FEW_TOTALS
+        ):
+            return super()._totals_of_large(rows, columns)
+        own = iter(row_totals.from_blocks(self._some_rows, rows, valued))
+        plain = iter(super()._totals_of_large(rows, [column for column in columns if column[1] is None]))
+        return [next(plain if values is None else own) for _, values in columns]
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ computed with them.
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any, Literal, TypeAlias
+from functools import cache, reduce
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,28 +19,69 @@ from surveyframe.variance.rows import Groups, Rows
 
 #: Values by row; None for ones.
 Column: TypeAlias = tuple[Groups, NDArray[Any] | None]
+Order: TypeAlias = Literal["c", "fortran"]
+T = TypeVar("T")
 
 _FEW_GROUPS = 16
+_COPIED_ROWS = 1 << 13
+_RUNS = 4
 _BLOCK_ROWS = 1024
 _COLUMNS_A_PASS = 16
 _THREADED_ROWS = 50_000
 
 
-def from_matrix(
-    read: Callable[[Literal["c", "fortran"]], Floats], rows: Rows, columns: Sequence[Column]
-) -> list[Floats]:
+def from_matrix(read: Callable[[Order], Floats], rows: Rows, columns: Sequence[Column]) -> list[Floats]:
     """From a copy (row, replicate) of all the weights, in the order that suits each product."""
     matrix = cache(lambda order: read(order) if rows.index is None else read(order)[rows.index])
-    totals = []
-    for groups, values in columns:
-        if groups.size > _FEW_GROUPS:
-            totals.append((_sparse([(groups, values)]) @ matrix("c")).T)
-            continue
-        inside = np.ones((1, len(rows))) if groups.codes is None else groups.codes == np.arange(groups.size)[:, None]
-        table = np.multiply(inside, 1 if values is None else values, dtype=np.float64)
+    return [_product(matrix, [column])[0] for column in columns]
+
+
+def from_blocks(read: Callable[[Order, Any], Floats], rows: Rows, columns: Sequence[Column]) -> list[Floats]:
+    """From copies of some rows at a time. For many columns, whose arithmetic costs more than the copying."""
+
+    def one(start: int) -> list[Floats]:
+        block = slice(start, start + _COPIED_ROWS)
+        counted, taken = Rows(None, rows.weights[block], 0), block if rows.index is None else rows.index[block]
+        own = [
+            (Groups(counted, _part(groups.codes, block), groups.size), _part(values, block))
+            for groups, values in columns
+        ]
+        return _product(lambda order: read(order, taken), own)
+
+    def run(starts: Sequence[int]) -> list[Floats]:
+        return reduce(_added, map(one, starts))
+
+    return reduce(_added, _in_threads(run, range(0, len(rows), _COPIED_ROWS)))
+
+
+def _part(values: NDArray[Any] | None, block: slice) -> NDArray[Any] | None:
+    return None if values is None else values[block]
+
+
+def _added(first: Sequence[Floats], second: Sequence[Floats]) -> list[Floats]:
+    return list(map(np.add, first, second))
+
+
+def _in_threads(function: Callable[[Sequence[int]], T], tasks: Sequence[int]) -> list[T]:
+    """The function of each run of tasks. The runs do not depend on the machine, and so nor do sums of them."""
+    size = -(-len(tasks) // _RUNS)
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _RUNS)) as pool:
+        return list(pool.map(function, [tasks[start : start + size] for start in range(0, len(tasks), size)]))
+
+
+def _product(matrix: Callable[[Order], Floats], columns: Sequence[Column]) -> list[Floats]:
+    sizes = [groups.size for groups, _ in columns]
+    if max(sizes) > _FEW_GROUPS or (len(columns) > 1 and max(sizes) > 1):
+        totals = (_sparse(columns) @ matrix("c")).T
+    else:
         with np.errstate(invalid="ignore"):
-            totals.append(cross_product(matrix("fortran").T, table))
-    return totals
+            totals = cross_product(matrix("fortran").T, np.concatenate([_dense(*column) for column in columns]))
+    return [totals] if len(columns) == 1 else np.split(totals, np.cumsum(sizes)[:-1], axis=1)
+
+
+def _dense(groups: Groups, values: NDArray[Any] | None) -> Floats:
+    inside = np.ones((1, len(groups.rows))) if groups.codes is None else groups.codes == np.arange(groups.size)[:, None]
+    return np.multiply(inside, 1 if values is None else values, dtype=np.float64)
 
 
 def from_columns(read: Callable[[int], Floats], count: int, rows: Rows, columns: Sequence[Column]) -> list[Floats]:
@@ -66,10 +107,7 @@ def _one_pass(read: Callable[[int], Floats], count: int, rows: Rows, columns: Se
     if rows.sample_size < _THREADED_ROWS:
         results = list(map(one, range(count)))
     else:
-        threads = min(os.cpu_count() or 1, 4)
-        runs = np.array_split(np.arange(count), threads)
-        with ThreadPoolExecutor(threads) as pool:
-            results = [found for run in pool.map(lambda run: list(map(one, run.tolist())), runs) for found in run]
+        results = [found for run in _in_threads(lambda run: list(map(one, run)), range(count)) for found in run]
     by_group, overall = (np.array(part) for part in zip(*results, strict=True))
     split = iter(np.split(by_group, np.cumsum([groups.size for groups, _ in grouped], dtype=np.intp), axis=1))
     single = iter(overall.T[..., None])
@@ -109,7 +147,7 @@ def _sparse(columns: Sequence[Column]) -> Any:
     data, places = np.empty((height, width)), np.empty((height, width), dtype=kind)
     for position, (groups, values) in enumerate(columns):
         data[:, position] = 1 if values is None else values
-        np.add(np.asarray(groups.codes), offset, out=places[:, position], casting="unsafe")
+        np.add(0 if groups.codes is None else groups.codes, offset, out=places[:, position], casting="unsafe")
         offset += groups.size
     starts = np.arange(0, (height + 1) * width, width, dtype=kind)
     return csc_array((data.ravel(), places.ravel(), starts), shape=(offset, height))
