@@ -296,3 +296,24 @@ def test_one_unit_in_a_stratum_follows_the_rule_for_lonely_psus():
     with pytest.raises(DesignError, match="only one unit"):
         error("fail")
     assert error("adjust") > 0 == error("remove")
+
+
+def half_tested():
+    schools = sf.datasets.schools().gather_every(8)
+    tested = (pl.col("kind") == "high") | (pl.int_range(pl.len()) % 5 == 0)
+    data = schools.with_columns(tested=tested, score=pl.when(tested).then("score"))
+    return SurveyDesign(data, population=6000).two_phase("~tested", strata="~kind")
+
+
+@pytest.mark.parametrize("condition", ["~tested", "~!is.na(score)", "~score > 700", "~is.na(score) | score > 680"])
+def test_the_first_phase_has_no_totals_for_a_domain_that_it_cannot_tell(condition):
+    with pytest.raises(DesignError, match="first, and filter"):
+        sf.calibrate(half_tested().filter(condition), "~score_before", totals="phase1")
+    mended = sf.calibrate(half_tested(), "~score_before", totals="phase1").filter(condition)
+    assert mended.weights.sum() == pytest.approx(half_tested().filter(condition).weights.sum(), rel=0.3)
+
+
+@pytest.mark.parametrize("condition", ["~meals > 50", "~kind == 'high'", "~score_before > 700"])
+def test_it_has_them_for_a_domain_that_it_can(condition):
+    design = half_tested().filter(condition)
+    assert sf.calibrate(design, "~meals", totals="phase1").weights.sum() == pytest.approx(8 * design.data.height)

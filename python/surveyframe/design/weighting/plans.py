@@ -11,6 +11,7 @@ import polars as pl
 
 from surveyframe.design.operations import Operation
 from surveyframe.design.sample import Sample
+from surveyframe.design.weighting.first_phase import check_first_phase_domain
 from surveyframe.errors import SurveyError, listing
 from surveyframe.formula.columns import level_name
 from surveyframe.formula.terms import Term, columns_of
@@ -109,6 +110,7 @@ def reached(sample: Sample, columns: Sequence[str], *, first_phase: bool = False
         taken = next((taken for taken in sample.steps if taken.step.subsamples), None)
         if taken is None:
             raise SurveyError("totals='phase1' needs a design with two phases. Call two_phase() first, or give totals.")
+        check_first_phase_domain(sample)
         earlier, also = taken.before, taken.before != 0 if also is None else also | (taken.before != 0)
     wider = sample.counting(also)
     return Reached(wider.rows, wider.counted_data(columns), earlier, len(wider.rows))
