@@ -83,7 +83,7 @@ def test_incomplete_rows_are_left_out():
 @pytest.mark.parametrize("by", [None, "~sex"])
 def test_no_rows_or_no_events_give_nulls_with_notes(kind, rows, by):
     design = DESIGNS[kind](followed()).filter(rows)
-    assert sf.svy_km(design, LATE, by=by, vcov=True).is_empty()
+    assert (sf.svy_km(design, LATE, by=by, vcov=True)["estimate"] == 1).all()
     assert_clean(sf.svy_km(design, LATE, at=TIMES, by=by))
     for verb in (sf.svy_logrank, sf.svy_cox):
         assert_clean(result := verb(design, f"{LATE} ~ I(age > 60) + strata(edu)", by=by))
@@ -133,3 +133,12 @@ def test_groups_that_all_fail_at_once_have_no_log_rank_test():
     i = np.arange(480)
     frame = pl.DataFrame({"t": 5, "e": 1, "g": i % 7 < 3, "w": 2 + np.sin(i), "psu": i % 24})
     assert sf.svy_logrank(sf.SurveyDesign(frame, ids="psu", weights="w"), "Surv(t, e) ~ g")["p_value"].item() is None
+
+
+@pytest.mark.parametrize("imputed", [False, True])
+def test_curves_run_to_the_last_follow_up_and_a_group_without_events_has_one(imputed):
+    frame = pl.DataFrame({"t": [1, 2, 3, 7, 2, 5], "e": [1, 0, 1, 0, 0, 0], "g": list("aaaabb")})
+    design = sf.SurveyDesign(frame.with_columns(u="t"))
+    curves = sf.svy_km(design.with_imputations({"t": ["t", "u"]}) if imputed else design, "Surv(t, e) ~ g")
+    assert curves.select("g", "estimate", "until").rows() == [("a", 0.75, 3), ("a", 0.375, 7), ("b", 1, 5)]
+    assert "no events" in curves["note"][-1]

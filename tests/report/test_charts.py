@@ -93,7 +93,7 @@ def test_survival_starts_at_one_and_long_curves_are_thinned():
     design = SurveyDesign(pl.DataFrame({"t": times, "e": times < 5900, "p": times % 5}), ids="p")
     steps = marks(sf.plot_km(sf.svy_km(design, "Surv(t, e)"), cumulative=True))
     assert steps.height <= 5000
-    assert steps["x"][[0, -1]].to_list() == [0, 5899]
+    assert steps["x"][[0, -1]].to_list() == [0, 6000]
     np.testing.assert_allclose(steps["estimate"], steps["x"] / 6000, atol=1e-12)
 
 
@@ -130,3 +130,9 @@ def test_histograms_are_the_mean_of_the_imputations():
     with_all = marks(sf.plot_histogram(design, "~y", by="~group", overall=True)).select("name", "height").rows()
     assert with_all == [("Overall", 0.25), ("Overall", 0.75), *by_group]
     assert_same(marks(sf.plot_weights(design)), marks(sf.plot_weights(SurveyDesign(frame))))
+
+
+def test_a_cox_model_s_curves_are_drawn():
+    fit = sf.fit_cox(clustered(), "Surv(age, employed) ~ sex")
+    curves = fit.survival(pl.DataFrame({"sex": ["f", "m"]}), at=[30, 50])
+    assert marks(sf.plot_km(curves)).filter(pl.col("x") > 0)["estimate"].to_list() == curves["estimate"].to_list()

@@ -35,11 +35,13 @@ def svy_km(
     Args:
         formula: `"Surv(time, event)"`, or with late entry `"Surv(start, stop, event)"`. The event is a condition or
             0/1. `"Surv(time, event) ~ g"` is the same as `by="~g"`.
-        at: A time, or a list of them. By default, each time at which the domain has an event.
+        at: A time, or a list of them. By default, each time at which the domain has an event, or if it has none
+            its last follow-up.
 
     Returns:
         A row for each domain and time, which is in the column `at`. `estimate` is the share with no event by then.
-        `n_risk` counts the rows at risk then, and `n_events` those with an event so far.
+        `n_risk` counts the rows at risk then, and `n_events` those with an event so far. Without `at`, `until` is the
+        time up to which the estimate holds: the next event, or the last follow-up.
         {estimates}
 
     See Also:

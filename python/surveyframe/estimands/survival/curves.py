@@ -54,13 +54,22 @@ class _Curves:
             check_size("at", len(self.at), self.view.all_domains.size)
             return self.risk.slots_at(self.at)
         strata = self.risk.strata
-        most = int(strata.sizes.max(initial=1)) - 1
+        most = int(strata.sizes.max(initial=2)) - 1
         check_work(most, self.domains.size, len(self.domains.rows))
         return np.minimum(strata.starts[:, None] + 1 + np.arange(most), strata.ends[:, None] - 1)
 
     @cached_property
+    def ends(self) -> Floats:
+        """Each domain's last follow-up."""
+        ends, codes = np.full(self.domains.size, -np.inf), self.domains.codes
+        np.maximum.at(ends, np.zeros(len(self.domains.rows), np.intp) if codes is None else codes, self.follow_up.stop)
+        return ends
+
+    @cached_property
     def listed(self) -> Bools:
-        counts = self.risk.strata.sizes - 1 if self.at is None else np.full(self.domains.size, len(self.at))
+        """A domain with no events gets one point, at its last follow-up."""
+        events = np.maximum(self.risk.strata.sizes - 1, np.isfinite(self.ends))
+        counts = events if self.at is None else np.full(self.domains.size, len(self.at))
         return np.arange(self.slots.shape[1]) < counts[:, None]
 
     @cached_property
@@ -108,8 +117,11 @@ class _Curves:
         risk, slots, survival = self.risk, self.slots[self.listed], self.survival[self.listed]
         events = risk.failed(self._counts)
         if self.at is None or at is None:
-            times, followed = risk.times[slots], risk.at_risk(self._counts)[slots]
-            at_risk = followed
+            eventless, to_end = ~np.isfinite(risk.times[slots]), self.follow_up.stop == self.domains.at_rows(self.ends)
+            times = np.where(eventless, self._listed(self.ends), risk.times[slots])
+            at_risk = followed = np.where(
+                eventless, self._listed(self.domains.total(to_end)), risk.at_risk(self._counts)[slots]
+            )
         else:
             times, followed = np.tile(at, self.domains.size), self._leaving_from(self.follow_up.stop, self.at).ravel()
             start = self.follow_up.start
@@ -118,6 +130,7 @@ class _Curves:
         n, df, single_psu = map(self._listed, support_of(self.view.sample.variance, self.domains))
         beyond = (followed == 0) & (survival > 0)
         extras = {"n_risk": at_risk, "n_events": risk.strata.forward(events)[slots], "is_event_time": is_event_time}
+        extras["end"] = self._listed(self.ends)
         return Estimates(
             Keys.of({"term": name, "at": times}, self.view.all_domains, self._listed(self.view.places)),
             np.where(beyond, np.nan, survival),
@@ -162,10 +175,24 @@ class KaplanMeier(Estimand):
         return found if raw.dropped is None else found.noting(raw.dropped > 0, DROPPED_REPLICATES)
 
     def report(self, found: Estimates, options: Options) -> Table:
+        found = _at_steps(found) if self.at is None else found
+        columns: dict[str, Any] = {name: whole_counts(found.extras[name]) for name in ("n_risk", "n_events")}
         if self.at is None:
-            found = found.take(np.flatnonzero(found.extras["is_event_time"] > 0))
-        counts = {name: whole_counts(found.extras[name]) for name in ("n_risk", "n_events")}
-        return survival_table(found, options, found.extras["n_risk"], counts)
+            times, is_last = found.keys.label_columns()["at"].to_numpy(), _ends_run(found.keys.domain)
+            columns["until"] = np.where(is_last, np.maximum(found.extras["end"], times), np.roll(times, -1))
+        return survival_table(found, options, found.extras["n_risk"], columns)
+
+
+def _ends_run(codes: Ints) -> Bools:
+    return codes != np.append(codes[1:], -1)
+
+
+def _at_steps(found: Estimates) -> Estimates:
+    """The rows at each domain's event times; failing any, its last that has an estimate."""
+    domain, kept = found.keys.domain, found.extras["is_event_time"] > 0
+    others = np.flatnonzero(~np.isin(domain, domain[kept]) & ~np.isnan(found.estimate))
+    kept[others[_ends_run(domain[others])]] = True
+    return found.take(np.flatnonzero(kept))
 
 
 def kaplan_meier(formula: str, at: Any, schema: pl.DataFrame, options: Options) -> tuple[KaplanMeier, Options]:

@@ -13,7 +13,7 @@ from surveyframe.report.charts.drawing import MAX_CURVES, MAX_MARKS, altair, as_
 from surveyframe.report.labels import Labels, LabelSources
 from surveyframe.report.result import INTERVAL, Result, Row, Style
 
-_NEEDS = ("term", "at", *INTERVAL)
+_NEEDS = ("at", *INTERVAL)
 _START = {"at": 0.0, **dict.fromkeys(INTERVAL, 1.0)}
 
 
@@ -29,7 +29,7 @@ def plot_km(
     """Kaplan-Meier curves, as steps with confidence bands. R: `plot(svykm(...))`. Needs the extra `plot`.
 
     Args:
-        result: The result of `svy_km`.
+        result: The result of `svy_km`, or of a Cox fit's `survival`.
         cumulative: Draw the share who have had the event, in place of the share who have not.
         bands: Whether to draw the confidence bands.
         at_risk: The result of the same call with `at=`, whose unweighted numbers at risk go beneath the axis.
@@ -45,7 +45,7 @@ def plot_km(
         >>> from surveyframe import SurveyDesign, plot_km, svy_km
         >>> design = SurveyDesign(pl.DataFrame({"years": [1, 2, 3, 4, 5], "died": [1, 0, 1, 0, 0]}))
         >>> [row["x"] for row in plot_km(svy_km(design, "Surv(years, died)")).to_dict()["data"]["values"]]
-        [0.0, 1.0, 3.0]
+        [0.0, 1.0, 3.0, 5.0]
     """
     alt, style = altair(), Style(labels=Labels.of(labels))
     check_flag("cumulative", cumulative)
@@ -85,16 +85,19 @@ def _curves(result: Result) -> dict[str, list[Row]]:
 def _steps(rows: Sequence[Row], most: int) -> list[Row]:
     """From everyone at time 0. Of more steps than can be drawn, the last in each short stretch of time stays."""
     steps = sorted((row for row in rows if row["estimate"] is not None), key=lambda row: row["at"])
-    if len(steps) >= most:
+    if steps and "until" in steps[-1] and not steps[-1].get("n_events", 1):
+        return [_START, {**_START, "at": steps[-1]["at"]}]  # its one limit is for the last few people only
+    if len(steps) >= most - 1:
         times = np.array([row["at"] for row in steps])
-        last = np.searchsorted(times, np.linspace(times[0], times[-1], most - 1), side="right") - 1
+        last = np.searchsorted(times, np.linspace(times[0], times[-1], most - 2), side="right") - 1
         steps = [steps[place] for place in np.unique(last)]
-    return [_START, *steps]
+    ends = [{**last, "at": last["until"]} for last in steps[-1:] if (last.get("until") or 0) > last["at"]]
+    return [_START, *steps, *ends]
 
 
 def _time(result: Result) -> str:
     """The label of the time in `Surv(time, event)`, if it is a column."""
-    term, labels = result.rows[0]["term"], result.style.labels
+    term, labels = result.rows[0].get("term", ""), result.style.labels
     parts = term.removeprefix("Surv(").split(",")
     return labels.name(parts[0].strip()) if len(parts) == 2 else "Time"
 
