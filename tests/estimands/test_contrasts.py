@@ -95,3 +95,19 @@ def test_shares_that_sum_to_one_have_no_error_however_many_rows(rows):
     design = sf.SurveyDesign(pl.DataFrame({"g": i**2 % 7, "w": 1.1 + i % 3}).cast({"g": pl.String}), weights="w")
     total = sf.svy_contrast(means("~g", None, design), {"all": "`g:0` + `g:1` + `g:2` + `g:4`"})
     assert total.select("estimate", "std_error").row(0) == (pytest.approx(1), 0)
+
+
+def test_pairwise_compares_like_with_like():
+    book = sf.svy_crosstab(clustered(), "~edu", banner="~sex", vcov=True)
+    assert sf.svy_contrast(book, "pairwise")["estimate"].to_list() == pytest.approx(
+        sf.svy_contrast(means("~edu", "~sex"), "pairwise")["estimate"].to_list()
+    )
+    design = clustered().with_columns(listed=pl.col("visits").clip(0, 3), treat=pl.col("age") % 2)
+    types = sf.list_test(design, "~listed", treat="~treat", items=3, by="~sex", vcov=True)
+    assert sf.svy_contrast(types, "pairwise").height == types.height // 2
+
+
+def test_a_rescaled_result_without_its_cv_is_refused():
+    rescaled = means("~age + income").drop("cv").with_columns(pl.col("estimate") * 100)
+    with pytest.raises(sf.SurveyError, match="all its columns"):
+        sf.svy_contrast(rescaled, GAP)

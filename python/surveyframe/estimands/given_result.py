@@ -13,7 +13,7 @@ from surveyframe.inference.given_columns import domain_names
 from surveyframe.numerics.arrays import Floats, Ints
 from surveyframe.numerics.groups import ranges, sort_codes
 
-# The columns that tell apart a domain's rows.
+# With the columns before `estimate`, these tell apart a domain's rows.
 _WITHIN_DOMAIN = ("term", "level", "outcome", "part", "quantile", "at", "method", "measure", "alpha")
 _NOT_TOGETHER = (
     "These rows are not from one call, so their covariances are unknown. Estimate them together: name all the terms in "
@@ -30,6 +30,7 @@ class GivenResult:
         if (
             not isinstance(result, pl.DataFrame)
             or not {"label", "vcov", "estimate", "df", "n"} <= set(result.columns)
+            or not {"cv", "statistic"} & set(result.columns)  # they show whether the estimates were rescaled
             or not isinstance(result["vcov"].dtype, pl.Struct)
         ):
             raise SurveyError(
@@ -83,14 +84,18 @@ class GivenResult:
         matrix = self._matrix
         known = ~np.isnan(matrix[first, first] + matrix[second, second])
         gap = np.abs(matrix[first, second] - matrix[second, first])
-        if (known & ~(gap <= 1e-6 * np.sqrt(np.abs(matrix[first, first] * matrix[second, second])) + 1e-20)).any():
+        sizes = np.abs(matrix[first, first] * matrix[second, second])
+        if (known & (np.isnan(gap) | ((sizes > 0) & (gap > 1e-6 * np.sqrt(sizes) + 1e-20)))).any():
             raise SurveyError(_NOT_TOGETHER)
 
     def pairs(self, most: int) -> tuple[Ints, Ints]:
         """Each later domain and each earlier one, within each term and level. Without domains, the levels of a term."""
         domains = domain_names(self.frame)
-        alike = [name for name in (_WITHIN_DOMAIN if domains else ("term", "outcome")) if name in self.frame]
-        columns = [encode(self.frame[name]) for name in alike if name not in domains]
+        labels = self.frame.columns[len(domains) : self.frame.get_column_index("estimate")]
+        alike = dict.fromkeys([*labels, *_WITHIN_DOMAIN] if domains else ["term", "outcome"])
+        if not domains and "banner" in labels:  # a tab book compares the groups of each banner
+            alike = dict.fromkeys(["term", "level", "banner"])
+        columns = [encode(self.frame[name]) for name in alike if name in self.frame and name not in domains]
         groups = combine(columns)[0] if columns else np.zeros(self.frame.height, dtype=np.intp)
         _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
         groups = first[groups]  # in the result's own order
