@@ -53,7 +53,7 @@ from .verbs.hidden_distribution import rr_cdf, rr_posterior, rr_quantile
 from .verbs.inequality import gini, inequality, svy_inequality, svy_lorenz, svy_poverty
 from .verbs.kernel import np_curve, np_mean, np_total, np_weights
 from .verbs.means import svy_mean, svy_prop, svy_ratio, svy_total
-from .verbs.pipeline import GroupedDesign, count, mean, median, n, prop, quantile, sd, total, var
+from .verbs.pipeline import GroupedDesign, count, mean, median, n, prop, quantile, ratio, sd, total, var
 from .verbs.randomized import rr_compare, rr_mean, rr_total, rr_transform, rr_var
 from .verbs.replicates import with_replicates
 from .verbs.sensitive import list_glm, list_mean, list_test, rr_compliance
@@ -136,6 +136,7 @@ __all__ = [
     "prop",
     "quantile",
     "rake",
+    "ratio",
     "read_codebook",
     "read_survey",
     "rr_cdf",

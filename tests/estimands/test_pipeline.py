@@ -15,6 +15,7 @@ SINGLE = {
     "total": (sf.total(pl.col("income") * 2), lambda d, **by: sf.svy_total(d, pl.col("income") * 2, **by)),
     "median": (sf.median("income"), lambda d, **by: sf.svy_quantile(d, "income", **by)),
     "q": (sf.quantile("age", 0.4, rule="hf7"), lambda d, **by: sf.svy_quantile(d, "age", q=0.4, rule="hf7", **by)),
+    "ratio": (sf.ratio("hours", "age", na_rm=True), lambda d, **by: sf.svy_ratio(d, "hours", "age", na_rm=True, **by)),
     "var": (sf.var("income"), lambda d, **by: sf.svy_var(d, "income", **by)),
     "count": (sf.count(), lambda d, **by: sf.svy_total(d, "~I(1)", **by)),
     "prop": (sf.prop("employed"), lambda d, **by: sf.svy_prop(d, "employed", **by)),

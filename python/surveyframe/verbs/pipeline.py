@@ -7,13 +7,14 @@ import polars as pl
 from surveyframe.design.access import schema_of
 from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import SurveyError, check_number
+from surveyframe.estimands.means import Ratios
 from surveyframe.estimands.moments import Variances
 from surveyframe.estimands.pipeline.aggregate import Aggregate
 from surveyframe.estimands.pipeline.aggregation import Aggregation, VarTypes
 from surveyframe.estimands.pipeline.leaves import share_of_domain, size_of_domain, sum_of
 from surveyframe.estimands.quantiles import Quantiles
 from surveyframe.estimands.shares import Proportions
-from surveyframe.formula.terms import Terms, resolve
+from surveyframe.formula.terms import Term, Terms, resolve, resolve_one
 from surveyframe.inference.answers import Devices
 from surveyframe.inference.options import Options
 from surveyframe.inference.run import run
@@ -109,6 +110,35 @@ def total(x: Terms, *, na_rm: bool = False, device: Devices | None = None, devic
         0.25
     """
     return sum_of("total", x, na_rm, device, device_by)
+
+
+@public
+def ratio(x: Terms, denominator: Terms, *, na_rm: bool = False) -> Aggregate:
+    """The ratio of two totals, on the rows that have both, for `agg`. R: `srvyr::survey_ratio`.
+
+    Replicates compute it anew, where `total(x) / total(denominator)` has the delta method's error.
+
+    Args:
+        denominator: One term, given as `x` is.
+
+    Returns:
+        An aggregate with the figures of `svy_ratio`.
+
+    See Also:
+        `total`, `SurveyDesign.agg`
+
+    Examples:
+        >>> import polars as pl
+        >>> import surveyframe as sf
+        >>> design = sf.SurveyDesign(pl.DataFrame({"rent": [6, 9], "income": [20, 40]}))
+        >>> design.agg(share=sf.ratio("rent", "income"), vartype=None).item()
+        0.25
+    """
+
+    def estimand(term: Term, schema: pl.DataFrame) -> Ratios:
+        return Ratios([term, resolve_one(denominator, schema, "denominator")], False, 1)
+
+    return Aggregate.of("ratio", x, estimand, denominator, na_rm=na_rm)
 
 
 @public
