@@ -182,3 +182,17 @@ def test_an_instrumented_margin_that_is_the_mean_response_has_its_error(kind):
     men = sf.svy_mean(design, '~I(sex == "m")')["estimate"].item()
     mixed = sf.svy_contrast(margins, {"mean": f"{1 - men!r} * `sex:f` + {men!r} * `sex:m`"})
     assert_same(mixed, sf.svy_mean(design, "y"), NUMBERS, 1e-7)
+
+
+@pytest.mark.parametrize("unit", [1, 3_000, 1e6])
+def test_the_effect_of_a_logarithm_at_zero(unit):
+    data = households().with_columns(wealth=pl.col("income").abs() * unit * (pl.col("visits") > 0))
+    fit = sf.fit_glm(clustered(data), "spend ~ log(wealth + 1)")
+    slopes = fit.tidy()["estimate"][1] / (data["wealth"].to_numpy() + 1)
+    assert fit.effects("~wealth")["estimate"].item() == pytest.approx(np.average(slopes, weights=data["w"]), rel=1e-6)
+
+
+def test_a_curve_has_points_where_a_skewed_variable_has_its_rows():
+    data = households().with_columns(dose=(pl.col("age") / 8).exp())
+    grid = sf.fit_glm(clustered(data), "spend ~ rcs(log(dose), 4)").curve("~dose")["at"].to_numpy()
+    assert np.histogram(data["dose"], grid, weights=data["w"])[0].max() < 0.1 * data["w"].sum()

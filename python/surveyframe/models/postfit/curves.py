@@ -22,6 +22,7 @@ from surveyframe.models.postfit.scenarios import Scenarios
 from surveyframe.numerics.arrays import Floats
 
 _POINTS = 50
+_SHARES = (0.01, *np.arange(1, 20) / 20, 0.99)
 
 
 def curve(
@@ -31,14 +32,12 @@ def curve(
     reading = each[0].solved.reading
     rows = scenarios_of(each[0], reading)
     name = _lone_number(rows, variables_of(formula))
-    low, middle, high = np.quantile(
-        numbers(rows.frame.get_column(name)),
-        [0.01, 0.5, 0.99],
-        weights=np.abs(reading.groups.rows.weights),
-        method="inverted_cdf",
-    )
-    centre = float(middle) if reference is None else check_number("reference", reference)
-    grid = np.union1d(np.linspace(low, high, _POINTS), centre) if at is None else np.array(points("at", at))
+    values, weights = numbers(rows.frame.get_column(name)), np.abs(reading.groups.rows.weights)
+    median, *ranked = np.quantile(values, [0.5, *_SHARES], weights=weights, method="inverted_cdf")
+    centre = float(median) if reference is None else check_number("reference", reference)
+    # Even steps alone would put most of a skewed variable in the first one.
+    usual = [*np.linspace(ranked[0], ranked[-1], _POINTS), *ranked, centre]
+    grid = np.unique(usual) if at is None else np.array(points("at", at))
     first = np.zeros(len(grid) + 1, dtype=np.intp)  # the other variables cancel, so any row serves
     copies = replace(rows, frame=rows.frame[first], data=rows.data.take(first))
     parts = [_differences(own, copies, name, grid, centre, options.vcov) for own in each]

@@ -16,10 +16,13 @@ from surveyframe.formula.predictors import Variable
 from surveyframe.formula.syntax import Call, Name, Node
 from surveyframe.formula.terms import of_node
 from surveyframe.inference.points import points
+from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Floats
 
 # A central difference over this share of a variable's spread is right to about ten digits.
 _STEP = 1e-5
+# The slopes on a step's two sides may differ by this part, whose square is then the error.
+_STRAIGHT = 1e-4
 
 
 class Settings(NamedTuple):
@@ -117,7 +120,20 @@ class Scenarios:
         spread = values.std() or 1.0
         step = _STEP * np.where(values == 0, spread, np.clip(np.abs(values), spread / 1000, spread))
         step = np.minimum(step, np.where(values == 0, np.inf, np.abs(values) / 1000) + spread * 1e-12)
-        low, high = (self.with_columns({name: pl.Series(values + sign * step)}) for sign in (-1, 1))
+
+        def around(step: Floats) -> tuple[ModelData, ModelData, Floats]:
+            low, high = (self.with_columns({name: pl.Series(values + sign * step)}) for sign in (-1, 1))
+            bends = [_bend(low.values[own], data.values[own], high.values[own]) for own in smooth]
+            return low, high, np.max([np.zeros(len(values)), *bends], axis=0)
+
+        low, high, bend = around(step)
+        # At 0, log(income + 1) bends within a step that suits the incomes. A jump or a vertex stays at any step.
+        for shorter in (step * 1e-2, step * 1e-4, step * 1e-6):
+            if not (bent := bend > _STRAIGHT).any():
+                break
+            trial = around(np.where(bent, shorter, step))[2]
+            if (better := bent & (trial < bend / 10)).any():
+                low, high, bend = around(step := np.where(better, shorter, step))
         sides = {own: _without_jumps(low.values[own], data.values[own], high.values[own]) for own in smooth}
         low, high = (
             replace(side, values={**data.values, **{own: pair[place] for own, pair in sides.items()}})
@@ -143,6 +159,12 @@ def _is_factor_of(variable: Node, column: Name) -> bool:
         if variable == column:
             return True
     return False
+
+
+def _bend(low: Any, middle: Any, high: Any) -> Floats:
+    """How much the slopes on the two sides differ, from 0 to 1; 1 where a side has no value."""
+    down, up = middle - low, high - middle
+    return np.where(np.isfinite(down + up), divide_or_zero(np.abs(up - down), np.abs(up) + np.abs(down)), 1)
 
 
 def _without_jumps(low: Any, middle: Any, high: Any) -> tuple[Floats, Floats]:
