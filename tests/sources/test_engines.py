@@ -205,3 +205,8 @@ def test_what_must_be_collected_is_refused_at_once_past_the_limit():
     design = SurveyDesign(duckdb.connect().sql(f"SELECT {columns} FROM range(1000000000000) t(i)"))
     with pytest.raises(LimitError, match="over 10,000,000 rows"):
         design.to_frame()
+
+
+def test_a_union_column_is_text():
+    relation = duckdb.sql("select range as y, union_value(a := range % 2) as u from range(4)")
+    assert sf.svy_total(SurveyDesign(relation), "~y", by="u").select("u", "estimate").rows() == [("0", 2), ("1", 4)]

@@ -8,6 +8,9 @@ import polars as pl
 from surveyframe.interface.extras import optional
 from surveyframe.sources.engines.base import Fold, S, Source, batch_rows, checked_schema, folded
 
+#: polars cannot read these from Arrow.
+_CONVERTED = {"interval": "epoch_us(#{})", "union": "#{}::VARCHAR"}
+
 
 class DuckDbRelation(Source):
     name = "the DuckDB relation"
@@ -18,7 +21,7 @@ class DuckDbRelation(Source):
     def _selected(self, positions: Sequence[int]) -> Any:
         """By position, since DuckDB splits a name at its dots and ignores its case."""
         types = self.relation.types
-        values = (f"epoch_us(#{at + 1})" if types[at].id == "interval" else f"#{at + 1}" for at in positions)
+        values = (_CONVERTED.get(types[at].id, "#{}").format(at + 1) for at in positions)
         return self.relation.project(", ".join(f"{value} AS c{index}" for index, value in enumerate(values)))
 
     def _schema(self) -> pl.Schema:
