@@ -16,7 +16,7 @@ HOOKS = {*vars(sf.Device), "codes", "rates_at", "of"}
 #: Classes that users are given, and do not call.
 GIVEN = {"Aggregate", "CoxFit", "Device", "GlmFit", "GroupedDesign"}
 #: The arguments that take any text. Every other one that takes a string is a choice, and lists its options.
-FREE_TEXT = {"formula", "name", "suffix", "encoding", "title", "overall"}
+FREE_TEXT = {"formula", "name", "suffix", "encoding", "title", "overall", "imputation"}
 SHARED = ["by", "overall", "na_rm", "conf_level", "df", "vcov"]
 
 

@@ -1,7 +1,7 @@
 """Writing a design's weights out as columns."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import polars as pl
@@ -62,7 +62,19 @@ def with_weights(sample: Sample) -> pl.DataFrame:
     return frame.hstack(columns)
 
 
-def replicate_spec(sample: Sample, columns: Collection[str]) -> dict[str, Any]:
+def replicate_spec(imputations: Sequence[Sample], columns: Collection[str]) -> dict[str, Any]:
+    spec, *others = (_spec(sample, columns) for sample in imputations)
+    if not others:
+        return spec
+    if any(own | {"df": None} != spec | {"df": None} for own in others):
+        raise DesignError(
+            "The imputations' replicates have different scales or sampling fractions, which one spec cannot hold. "
+            "Export the design before the filter or the weighting that reads an imputed column."
+        )
+    return spec | {"imputation": unused_name("imputation", columns)}
+
+
+def _spec(sample: Sample, columns: Collection[str]) -> dict[str, Any]:
     variance = sample.variance
     if not isinstance(variance, Replicated):
         raise DesignError("This design has no replicate weights to describe. Call as_replicates() first.")

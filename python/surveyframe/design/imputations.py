@@ -178,6 +178,14 @@ def applied_to_each(operation: Operation, samples: Sequence[Sample]) -> list[Sam
     ]
 
 
+def unstacked(frame: pl.DataFrame, index: str) -> list[pl.DataFrame]:
+    """The reverse of `numbered`."""
+    name = resolve_one(index, frame, "imputation").column_name("imputation")
+    parts = [part.drop(pl.selectors.by_name(name)) for part in frame.partition_by(pl.selectors.by_name(name))]
+    _check_count(len(parts))
+    return parts
+
+
 def numbered(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Each imputation's rows, after a column `imputation` with its number."""
     name = unused_name("imputation", {name for frame in frames for name in frame.columns})

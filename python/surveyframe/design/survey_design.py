@@ -23,6 +23,7 @@ from surveyframe.design.access import (
 )
 from surveyframe.design.arguments import structure
 from surveyframe.design.deferred import Deferred, Origin, Recipe
+from surveyframe.design.imputations import unstacked
 from surveyframe.design.operations import Operation
 from surveyframe.design.population import Population
 from surveyframe.design.replication import methods
@@ -125,6 +126,7 @@ class SurveyDesign(DesignParts):
         combined: bool = True,
         df: float | None = None,
         sampling_fraction: float | Terms | None = None,
+        imputation: str | None = None,
         population: Any = None,
     ) -> "SurveyDesign":
         """A design whose replicate weights come with the data. R: `svrepdesign`.
@@ -142,6 +144,8 @@ class SurveyDesign(DesignParts):
             df: Degrees of freedom. The default is the rank of the replicate weights, less one.
             sampling_fraction: A number or a column: the fraction for which the replicates already have an fpc. With it,
                 the variance of a randomizing device or a later phase is restored. `replicate_spec` gives it.
+            imputation: For imputations that are stacked, each with its own weights, the column that numbers them.
+                `replicate_spec` gives it. Such data are read into memory.
             population: As for `SurveyDesign`.
 
         Returns:
@@ -158,7 +162,8 @@ class SurveyDesign(DesignParts):
             >>> svy_total(design, "~y").select("estimate", "std_error").row(0)
             (20.0, 10.0)
         """
-        frame = as_sample(data)
+        parts = [] if imputation is None else unstacked(collected(data), imputation)
+        frame = as_sample(parts[0] if parts else data)
         schema = schema_frame(frame)
         recipe = supplied(
             schema,
@@ -175,6 +180,7 @@ class SurveyDesign(DesignParts):
         )
         design = cls.__new__(cls)
         design._start(frame, schema, recipe, Population().of(population))
+        design._states = [*design._states, *map(recipe.build, parts[1:])]
         return design
 
     def _start(self, frame: pl.DataFrame | Source, schema: pl.DataFrame, recipe: Recipe, known: Population) -> None:
@@ -565,7 +571,7 @@ class SurveyDesign(DesignParts):
     @property
     def replicate_spec(self) -> dict[str, Any]:
         """Keywords such that `from_replicates(d.to_frame(), **d.replicate_spec)` gives the same standard errors."""
-        return export.replicate_spec(sample_of(imputations_of(self)[0], ()), schema_of(self).columns)
+        return export.replicate_spec([sample_of(one, ()) for one in imputations_of(self)], schema_of(self).columns)
 
     @public
     def summary(self) -> pl.DataFrame:

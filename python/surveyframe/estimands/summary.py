@@ -21,13 +21,14 @@ from surveyframe.inference.estimation import Reading, estimate_readings
 from surveyframe.inference.hypotheses import Hypothesis
 from surveyframe.inference.notes import Notes
 from surveyframe.inference.options import Options
-from surveyframe.inference.pooling import pooled, rubin
+from surveyframe.inference.pooling import Aligned, pooled, rubin
 from surveyframe.inference.quantity import Quantity
 from surveyframe.inference.reporting import estimate_table, whole_counts
 from surveyframe.inference.results import Estimates
 from surveyframe.inference.standardized import complete_views, own_views
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View, both, check_size
+from surveyframe.numerics.arithmetic import zero_for_nan
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.statistics import balance
 from surveyframe.statistics.moments import PopulationVariance
@@ -124,7 +125,11 @@ class Summary(TermByTerm):
                 yield found.with_extras(share=float(is_share))
 
     def pool(self, each: Sequence[Estimates]) -> Estimates:
-        found = rubin(each)
+        found, aligned = rubin(each), Aligned(each)
+        found = found.with_extras(n_missing=aligned.of_domain(aligned.extra("n_missing")).mean(axis=0))
+        if "count" in found.extras:  # it is 0 where an imputation lacks the row
+            counts = zero_for_nan(aligned.extra("count")).mean(axis=0)
+            found = found.with_extras(count=counts + 0 * found.extras["count"])
         tests: list[Estimates | None] = []
         if np.count_nonzero(found.extras["share"] % 1):
             raise SurveyError(

@@ -13,6 +13,7 @@ from surveyframe.errors import FormulaError, listing
 from surveyframe.formula import expressions, levels, syntax, values
 from surveyframe.formula.arguments import bind, constant, constants, flag
 from surveyframe.formula.columns import Coded, combine, encode, is_categorical, level_names, numbers
+from surveyframe.formula.conditions import condition_text
 from surveyframe.formula.functions import Interpreter
 from surveyframe.formula.positions import check_positions
 from surveyframe.formula.syntax import Call, Chain, Constant, Name, Node
@@ -40,6 +41,11 @@ class Term:
     @property
     def is_column(self) -> bool:
         return type(self) is Term
+
+    @property
+    def condition(self) -> str | None:
+        """What a condition asks of its column, where its name is only that column's."""
+        return None
 
     def column_name(self, argument: str) -> str:
         if not self.is_column:
@@ -107,6 +113,10 @@ class _Output(Term):
 
     def series(self, frame: pl.DataFrame) -> pl.Series:
         return self.outputs.of(frame)[self.name]
+
+    @property
+    def condition(self) -> str | None:
+        return condition_text(self.outputs.expr) if self.name in self.columns else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -136,7 +136,7 @@ def pool_statistics(each: Sequence[Estimates]) -> Estimates:
     unknown = np.isnan(p_values)
     same = (increase <= 1e-20) | unknown.all(axis=0)
     tests = Tests(*np.where(same, own, f_tests(statistic, size, df_denom)))
-    found = as_estimates(aligned.keys, tests, aligned.sizes().mean(axis=0))
+    found = as_estimates(aligned.keys, tests, aligned.of_domain(aligned.field("n")).mean(axis=0))
     return replace(found, notes=aligned.notes(unknown))
 
 

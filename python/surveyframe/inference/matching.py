@@ -43,7 +43,7 @@ def _domains(each: Sequence[Domains]) -> tuple[Domains, list[Ints]]:
     levels, codes = [], [domains.codes.copy() for domains in each]
     for term in range(len(each[0].levels)):
         tables = [domains.levels[term].to_frame() for domains in each]
-        table, places = _union(tables, [range(table.height) for table in tables], np.arange(len(each)))
+        table, places = union(tables, [range(table.height) for table in tables], np.arange(len(each)))
         levels.append(table.to_series())
         for own, place in zip(codes, places, strict=True):
             own[term] = np.append(place, OVERALL)[own[term]]
@@ -63,13 +63,11 @@ def _labels(each: Sequence[Keys]) -> tuple[dict[str, pl.Series], list[Ints]]:
         for keys in each
     ]
     owners = np.repeat(np.arange(len(each)), [len(own) for own in steps])
-    table, places = _union(
-        [pl.DataFrame(dict(keys.labels)) for keys in each], [s for own in steps for s in own], owners
-    )
+    table, places = union([pl.DataFrame(dict(keys.labels)) for keys in each], [s for own in steps for s in own], owners)
     return {series.name: series for series in table}, places
 
 
-def _union(
+def union(
     tables: Sequence[pl.DataFrame], runs: Sequence[Iterable[int]], owners: Ints
 ) -> tuple[pl.DataFrame, list[Ints]]:
     """The tables' distinct rows, and each one's places among them. A run lists its owner's rows in order."""

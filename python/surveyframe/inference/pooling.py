@@ -55,10 +55,9 @@ class Aligned:
         in_some = np.asarray(unknown.any(axis=0) & ~unknown.all(axis=0))
         return Notes.merged(parts, len(self.keys)).plus(in_some, LACKING)
 
-    def sizes(self) -> Floats:
-        """Each row's `n`. A level that an imputation lacks has that of the others, unless it lacks the domain."""
-        n = self.field("n")
-        return np.where(np.isnan(n), np.where(self.has_domain(), mean(n), 0), n)
+    def of_domain(self, counts: Floats) -> Floats:
+        """Counts filled in: a level that an imputation lacks has the others', unless it lacks the domain."""
+        return np.where(np.isnan(counts), np.where(self.has_domain(), mean(counts), 0), counts)
 
     def has_domain(self) -> Bools:
         has = np.zeros((len(self.each), self.keys.domains.size), dtype=np.bool_)
@@ -77,7 +76,11 @@ def mean(table: Floats) -> Floats:
 def rubin(each: Sequence[Estimates]) -> Estimates:
     """The mean estimate, with the variance within imputations and that between them."""
     aligned, count = Aligned(each), len(each)
-    estimates, variances, n = aligned.field("estimate"), aligned.field("variance"), aligned.sizes()
+    estimates, variances, n = (
+        aligned.field("estimate"),
+        aligned.field("variance"),
+        aligned.of_domain(aligned.field("n")),
+    )
     absent = aligned.table([found.absent for found in each], Absent.UNKNOWN).max(axis=0).astype(np.intp)
     empty = ~(aligned.field("n") > 0)
     zero = empty & n.any(axis=0) & ((absent == Absent.ZERO) | ((absent == Absent.ZERO_IN_DOMAIN) & (n > 0)))

@@ -105,7 +105,7 @@ def as_estimates(family: Family, solved: Sequence[Solved], domains: Domains, joi
     notes = notes.plus(by_domain([each.uncertainty.dropped_replicates for each in solved]) > 0, DROPPED_REPLICATES)
     extras = {
         "ratio": np.array([row.ratio for row in rows], dtype=np.float64)[label],
-        "references": np.repeat([_references(each.block) for each in solved], widths).astype(np.float64)[label],
+        "references": np.repeat([_references(family, each.block) for each in solved], widths).astype(np.float64)[label],
     }
     return Estimates(
         Keys(domains, by_domain([each.places for each in solved], np.intp), labels, label),
@@ -125,10 +125,15 @@ def _flat(arrays: Sequence[NDArray[Any]], dtype: type = np.float64) -> NDArray[A
     return np.concatenate([np.zeros(0, dtype), *(array.ravel() for array in arrays)], dtype=dtype)
 
 
-def _references(block: Block) -> int:
-    """A number that differs between fits whose coefficients of one name are differences from different levels."""
-    levels = [coding.levels for coding in block.encoder.codings.values()] + [block.setup.mean.outcomes]
-    return zlib.crc32(repr([own[0] for own in levels if own]).encode())
+def _references(family: Family, block: Block) -> int:
+    outcomes = block.setup.mean.outcomes if family.key == "outcome" else None  # ordered ones have no reference
+    levels = [*(coding.levels for coding in block.encoder.codings.values()), outcomes]
+    return reference_code([own[0] for own in levels if own])
+
+
+def reference_code(levels: Sequence[str]) -> int:
+    """The extra "references", which differs where estimates of one name are differences from different levels."""
+    return zlib.crc32(repr(levels).encode())
 
 
 def pool_coefficients(each: Sequence[Estimates]) -> Estimates:

@@ -19,6 +19,8 @@ _NAME = r"`[^`]+`|[^\W\d][\w.]*"
 _RECODED = re.compile(rf"(?:factor|as\.factor|C|relevel|ordered)\(\s*((?:{_NAME})(?:\([^()]*\))?)\s*(?:,.*)?\)")
 _CURVED = re.compile(rf"(bs|ns|rcs|poly)\(\s*({_NAME})\s*(?:,.*)?\)")
 _AS_IS = re.compile(r"I\(((?:[^()]|\([^()]*\))*)\)")
+_COMPARED = re.compile(rf"({_NAME})\s*([=!<>]=|[<>])\s*('[^']*'|\"[^\"]*\"|-?[\d.]+)")
+_SAME = {"==": "", "!=": "not "}
 _WORD = re.compile(rf"'[^']*'|\"[^\"]*\"|(?:{_NAME})\(?")
 
 
@@ -70,12 +72,19 @@ class Labels:
         """A term's own label; failing that, the term with the labels of its variables."""
         if term in self.names:
             return self.names[term]
+        if (parts := term.partition(": "))[0] in self.names:  # a crosstab's condition
+            return f"{self.names[parts[0]]}: {self.value(parts[0], parts[2])}"
         if found := _RECODED.fullmatch(term):
             return self.name(found[1])
         if found := _CURVED.fullmatch(term):
             return f"{self.name(found[2])} ({'polynomial' if found[1] == 'poly' else 'spline'})"
         if found := _AS_IS.fullmatch(term):
             term = found[1]
+            if compared := _COMPARED.fullmatch(term):
+                name, sign, value = compared[1].strip("`"), compared[2], compared[3].strip("'\"")
+                if sign in _SAME:
+                    return f"{self.name(name)}: {_SAME[sign]}{self.value(name, value)}"
+                return f"{self.name(name)} {sign} {value}"
         elif "(" not in term and "`" not in term:
             return term
         return _WORD.sub(lambda word: self.names.get(word[0].strip("`"), word[0].strip("`")), term)

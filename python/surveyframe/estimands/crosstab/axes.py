@@ -1,7 +1,7 @@
 """A tab book's two axes: the questions down the side, and the banner's columns across the top."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import accumulate
 
@@ -13,6 +13,7 @@ from surveyframe.estimands.tested import is_yes_no
 from surveyframe.formula.columns import Coded, level_names
 from surveyframe.formula.terms import Term
 from surveyframe.inference.domains import Domains
+from surveyframe.inference.matching import union
 from surveyframe.inference.view import View
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.variance.rows import Groups
@@ -41,8 +42,11 @@ class Question:
             coded, present = view.levels(term)
             return cls(term.name, level_names(coded.labels).to_list(), present, codes=coded.codes, size=coded.size)
         values, present = view.values(term)
-        if (zero_one_is_share and is_yes_no(values, present)) or term.series(view.frame).dtype == pl.Boolean:
-            return cls(term.name, [None], present, codes=values.astype(np.intp), size=2)
+        is_condition = term.series(view.frame).dtype == pl.Boolean
+        if is_condition or (zero_one_is_share and is_yes_no(values, present)):
+            # Under its column's name alone, a condition such as smokes == "no" would read as its opposite.
+            name = f"{term.name}: {term.condition}" if is_condition and term.condition else term.name
+            return cls(name, [None], present, codes=values.astype(np.intp), size=2)
         return cls(term.name, [None], present, values)
 
 
@@ -89,6 +93,16 @@ class Banner:
         return cls(term.name, groups, np.where(missing, 0, coded.codes), ~missing)
 
 
+def with_common_groups(each: Sequence[Banner]) -> Sequence[Banner]:
+    """One banner in each imputation. A group that some lack is there with no rows, and so has a share of 0."""
+    if all(banner.groups == each[0].groups for banner in each):
+        return each
+    tables = [pl.DataFrame({"group": banner.groups}) for banner in each]
+    groups, places = union(tables, [range(table.height) for table in tables], np.arange(len(each)))
+    names = groups.to_series().to_list()
+    return [replace(one, groups=names, codes=own[one.codes]) for one, own in zip(each, places, strict=True)]
+
+
 @dataclass(frozen=True, eq=False)
 class Columns:
     """Each group of each banner, in each `by` domain, is a domain. So imputations pool them as they pool domains."""
@@ -99,8 +113,8 @@ class Columns:
     starts: Sequence[int]
 
     @classmethod
-    def of(cls, view: View, terms: Sequence[Term]) -> "Columns":
-        banners = [Banner(OVERALL, [OVERALL]), *(Banner.of(term, term.coded(view.frame)) for term in terms)]
+    def of(cls, view: View, own: Sequence[Banner]) -> "Columns":
+        banners = [Banner(OVERALL, [OVERALL]), *own]
         # Two banners may have groups of one name, in different orders.
         names = [f"{place}:{group}" for place, banner in enumerate(banners) for group in banner.groups]
         by = view.all_domains

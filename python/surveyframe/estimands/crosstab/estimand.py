@@ -1,6 +1,6 @@
 """The estimand that crosses every question with every banner variable."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -8,7 +8,15 @@ import numpy as np
 import polars as pl
 
 from surveyframe.errors import SurveyError, check_choice, check_number, listing
-from surveyframe.estimands.crosstab.axes import OVERALL, Columns, Question, set_items, split_columns
+from surveyframe.estimands.crosstab.axes import (
+    OVERALL,
+    Banner,
+    Columns,
+    Question,
+    set_items,
+    split_columns,
+    with_common_groups,
+)
 from surveyframe.estimands.crosstab.cells import Crossing, Percent
 from surveyframe.estimands.crosstab.letters import keyed_by_pair, letters_of
 from surveyframe.estimands.share_limits import nchs_reliability
@@ -17,7 +25,7 @@ from surveyframe.formula.terms import Term, Terms, resolve, resolve_some
 from surveyframe.inference.domains import Domains, distinct
 from surveyframe.inference.estimation import Reading, estimate_readings
 from surveyframe.inference.options import Options
-from surveyframe.inference.pooling import rubin
+from surveyframe.inference.pooling import Aligned, rubin
 from surveyframe.inference.reporting import estimate_table
 from surveyframe.inference.results import Estimates, Keys, stacked
 from surveyframe.inference.standardized import own_views
@@ -49,7 +57,20 @@ class Crosstab(TermByTerm):
             yield from set_items(view, name, items)
 
     def estimate(self, views: Sequence[View], options: Options) -> Estimates:
-        columns, plain = Columns.of(views[0], self.banner), replace(options, vcov=False)
+        return self.estimate_each([views], options)[0]
+
+    def estimate_each(self, imputations: Iterable[Sequence[View]], options: Options) -> list[Estimates]:
+        each = list(imputations)
+        banners = [
+            with_common_groups([Banner.of(term, term.coded(views[0].frame)) for views in each]) for term in self.banner
+        ]
+        return [
+            self._estimate(views, Columns.of(views[0], own), options)
+            for views, *own in zip(each, *banners, strict=True)
+        ]
+
+    def _estimate(self, views: Sequence[View], columns: Columns, options: Options) -> Estimates:
+        plain = replace(options, vcov=False)
         keys = Keys(columns.domains, np.zeros(0, np.intp), {}, np.zeros(0, np.intp))
         labels: list[tuple[str, str | None, bool]] = []
         cells, differences, crossings = [], [], []
@@ -73,7 +94,9 @@ class Crosstab(TermByTerm):
 
     def pool(self, each: Sequence[Estimates]) -> Estimates:
         differences = [own for found in each for own in tests_of(found) if own is not None]
-        return Tested.of(rubin(each), [rubin(differences) if len(differences) == len(each) else None])
+        aligned = Aligned(each)
+        found = rubin(each).with_extras(n_weighted=aligned.of_domain(aligned.extra("n_weighted")).mean(axis=0))
+        return Tested.of(found, [rubin(differences) if len(differences) == len(each) else None])
 
     def report(self, found: Estimates, options: Options) -> Table:
         shares, domains = found.extras["share"] == 1, found.keys.domains

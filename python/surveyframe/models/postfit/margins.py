@@ -27,7 +27,7 @@ from surveyframe.inference.results import Estimates
 from surveyframe.inference.standardized import complete_views
 from surveyframe.inference.table import Table
 from surveyframe.inference.view import View
-from surveyframe.models.coefficients import NO_TEST
+from surveyframe.models.coefficients import NO_TEST, pool_coefficients, reference_code
 from surveyframe.models.domains import Reading
 from surveyframe.models.postfit.fitted import NOT_ESTIMABLE, Fits, Fitted, variables_of
 from surveyframe.models.postfit.predictions import logit_limits
@@ -61,6 +61,8 @@ class _Average(NamedTuple):
 
     labels: Mapping[str, Any]
     scenarios: Sequence[tuple[ModelData, Floats | float]]
+    #: The level from which it is a difference, if it is one.
+    references: Sequence[str] = ()
 
 
 def scenarios_of(fitted: Fitted, reading: Reading) -> Scenarios:
@@ -120,7 +122,7 @@ class _Averages(Estimand):
         if complete is not None:
             present = np.zeros(len(domains.rows), dtype=np.bool_)
             present[complete] = True
-        for labels, scenarios in self.averages(scenarios_of(fitted, reading)):
+        for labels, scenarios, references in self.averages(scenarios_of(fitted, reading)):
             values: Any = 0.0
             gradients: Any = 0.0
             size = 0.0
@@ -136,7 +138,7 @@ class _Averages(Estimand):
             table[:, slice(None) if complete is None else complete] = np.where(unknown, 0, values)
             for place, (column, gradient) in enumerate(zip(table, gradients, strict=True)):
                 outcome = {} if fitted.mean.outcomes is None else {"outcome": fitted.mean.outcomes[place]}
-                mean, finish = Ratio(domains, [column, present]), partial(_without_rounding, size)
+                mean, finish = Ratio(domains, [column, present]), partial(_finished, size, reference_code(references))
                 yield Quantity({**labels, **outcome}, mean, present, finish=finish), gradient
 
 
@@ -158,9 +160,10 @@ def _covariance_with(view: View, mean: Quantity, influences: Sequence[Total]) ->
     return np.asarray(found.covariance)[:domains, domains:]
 
 
-def _without_rounding(size: float, found: Estimates) -> Estimates:
+def _finished(size: float, references: int, found: Estimates) -> Estimates:
     """Values that are the same in every row, but for the rounding of terms of this size, have no variance."""
-    return replace(found, variance=np.where(found.variance <= (1e-14 * size) ** 2, 0, found.variance))
+    variance = np.where(found.variance <= (1e-14 * size) ** 2, 0, found.variance)
+    return replace(found, variance=variance).with_extras(references=references)
 
 
 def _domain_means(groups: Groups) -> Matrix:
@@ -225,7 +228,10 @@ class Effects(_Averages):
             first = rows.with_settings([(settings, 0)])
             for place in range(1, len(settings.labels)):
                 scenarios = [(rows.with_settings([(settings, place)]), 1.0), (first, -1.0)]
-                yield _Average({"term": name, "level": settings.labels[place]}, scenarios)
+                yield _Average({"term": name, "level": settings.labels[place]}, scenarios, [settings.labels[0]])
+
+    def pool(self, each: Sequence[Estimates]) -> Estimates:
+        return pool_coefficients(each)
 
     def report(self, found: Estimates, options: Options) -> Table:
         found = found.noting(found.variance == 0, NO_TEST)
