@@ -216,3 +216,42 @@ def test_a_missing_extra_gives_the_install_command(module, extra, show, monkeypa
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(SurveyError, match=rf'pip install "\.\[{extra}\]"'):
         show(sf.svy_mean(clustered(), "~income"))
+
+
+@pytest.mark.parametrize(
+    ("condition", "heading"),
+    [
+        (pl.col("sex") == "f", "Sex: f"),
+        (pl.col("sex") != "f", "Sex: not f"),
+        (pl.col("edu").is_in(["school", "degree"]), "edu: school or degree"),
+        (pl.col("age") < 25, "Age: < 25"),
+        (pl.col("age") < pl.col("income"), "Age: condition met"),
+        ((pl.col("age") < 25).alias("young"), "young"),
+        ("~I(sex == 'f')", "Sex: f"),
+        ("~I(age >= 25)", "Age >= 25"),
+    ],
+    ids=range(8),
+)
+def test_a_condition_is_headed_by_what_it_asks(condition, heading):
+    assert shown(sf.svy_crosstab(clustered(), condition), labels={"sex": "Sex", "age": "Age"})[1][0][0] == heading
+
+
+def test_only_a_ratio_that_needs_more_decimals_has_them():
+    fit = sf.fit_glm(clustered(), "employed ~ I(age * 10) + sex", family="binomial")
+    cells = [line[1] for line in shown(fit)[1] if "(" in line[1]]
+    decimals = [{len(own) for own in re.findall(r"\.(\d+)", cell)} for cell in cells]
+    assert min(decimals[0]) > 2
+    assert decimals[1] == {2}
+
+
+def test_exponentiate_is_not_ignored_for_a_frame():
+    subgroups = sf.fit_glm(clustered(), "employed ~ age", family="binomial").subgroups("~age", by="~sex")
+    for draw in (sf.to_table, sf.plot_forest):
+        with pytest.raises(SurveyError, match="Pass exponentiate="):
+            draw(subgroups, exponentiate=True)
+
+
+@pytest.mark.parametrize("name", ["estimate", "term"])
+def test_groups_may_have_the_name_of_a_column_that_the_result_lacks(name):
+    result = clustered().rename({"sex": name}).group_by(name).agg(mean=sf.mean("age"))
+    assert [line[0] for line in shown(result)[1]] == ["f", "m"]

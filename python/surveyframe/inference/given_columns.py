@@ -8,7 +8,10 @@ import polars as pl
 def domain_names(result: pl.DataFrame) -> list[str]:
     """The columns of a result that are the user's: its domains, and the terms of a contingency table."""
     names = result.columns
-    first = min((names.index(name) for name in ("term", "estimate") if name in names), default=None)
+    # A `by` term keeps such a name in results that do not use it themselves.
+    has_estimate = "estimate" in names and result["estimate"].dtype.is_float()
+    own = ["estimate"] * has_estimate + ["term"] * ("term" in names and (has_estimate or "p_value" in names))
+    first = min(map(names.index, own), default=None)
     if first is None:
         return _before_aggregates(result)
     marks_overall = names[first - 1 : first] == ["overall"] and "n_missing" in names[first:]

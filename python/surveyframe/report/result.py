@@ -68,6 +68,10 @@ class Result:
             domains = [_with_overall(values, own["overall"]) for values in domains]
         return cls(domains, own, style)
 
+    def check_scale(self) -> None:
+        if self.style.exponentiate not in (None, bool(self.ratio)):
+            raise SurveyError("These figures are estimated already. Pass exponentiate= to the verb or method instead.")
+
     def has(self, *columns: str) -> bool:
         return set(columns) <= set(self.own.columns)
 
@@ -101,8 +105,7 @@ class Result:
     @cached_property
     def ratio(self) -> str | None:
         """The measure, such as "odds ratio", if the estimates are exponentiated ones."""
-        measures = {str(row.get("measure")) for row in self.rows}
-        named = [measure for measure in measures if measure.startswith("exp(") or "ratio" in measure.split()]
+        named = list(filter(is_ratio, {str(row.get("measure")) for row in self.rows}))
         return None if not named else named[0] if len(named) == 1 else "ratio"
 
     @cached_property
@@ -136,6 +139,10 @@ def _on_logits(row: Row) -> bool:
         return False
     odds = [value / (1 - value) for value in (low, share, high)]
     return bool(abs(odds[0] * odds[2] / odds[1] ** 2 - 1) < 1e-12 and abs(low + high - 2 * share) > 1e-10)
+
+
+def is_ratio(measure: Any) -> bool:
+    return isinstance(measure, str) and (measure.startswith("exp(") or "ratio" in measure.split())
 
 
 def capitalized(text: str) -> str:

@@ -92,9 +92,8 @@ class Columns(ReplicateWeights):
 
     def _totals_of_large(self, rows: Rows, columns: Sequence[Column]) -> list[Floats]:
         valued = [column for column in columns if column[1] is not None]
-        if len(valued) < _MANY_COLUMNS or not 0 < sum(groups.size for groups, _ in valued) <= min(
-            len(rows), _FEW_TOTALS
-        ):
+        size = sum(groups.size for groups, _ in valued)
+        if len(valued) < _MANY_COLUMNS or not 0 < size <= min(len(rows), _FEW_TOTALS):
             return super()._totals_of_large(rows, columns)
         own = iter(row_totals.from_blocks(self._some_rows, rows, valued))
         plain = iter(super()._totals_of_large(rows, [column for column in columns if column[1] is None]))

@@ -73,6 +73,7 @@ def plot_forest(
 def _layout(source: Any, style: Style) -> tuple[Layout, list[Result]]:
     if not are_fits(source):
         result = Result.of(source, style, INTERVAL)
+        result.check_scale()
         drawing.check_marks(source.height)
         if models.is_subgroups(result):
             return models.subgroups_layout(result), [result]

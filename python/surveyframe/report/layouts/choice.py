@@ -23,6 +23,8 @@ def are_fits(source: Any) -> bool:
 
 def lay_out(source: Any, style: Style) -> Layout:
     result = None if are_fits(source) else Result.of(source, style)
+    if result is not None:
+        result.check_scale()
     if result is not None and tab_book.is_tab_book(result) and style.wide is not False:
         check_cells(source.height * source.width, _MOST_READ)
         return tab_book.tab_book_layout(result)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from statistics import median_high
 
 from surveyframe.report.layout import Cell, Figure, Footnotes
-from surveyframe.report.result import Result, Row, Style, capitalized
+from surveyframe.report.result import INTERVAL, Result, Row, Style, capitalized, is_ratio
 
 _STANDARDS = "NCHS standards of reliability"
 SUPPRESSED = f"Not shown: the estimate does not meet {_STANDARDS}."
@@ -39,9 +39,16 @@ def steady_decimals(rows: Sequence[Row], style: Style, *, percent: bool = False,
     usual = decimals_for(median_high(errors))
     if percent:
         return max(1, usual - 1)
-    if ratio:  # two, unless a row would read 1.00 (1.00, 1.00)
-        usual, errors = 2, [_error(row) for row in rows if _error(row) and abs((row["estimate"] or 0) - 1) < 0.005]
-    return max(usual, min(decimals_for(4 * min(errors, default=1e3)) - 1, usual + 3))
+    return 2 if ratio else max(usual, min(decimals_for(4 * min(errors)) - 1, usual + 3))
+
+
+def _for_ratio(row: Row, decimals: int) -> int:
+    """More, in a row that would read 1.09 (1.09, 1.09). The ratio for one unit of a number often does."""
+    figures = [row.get(name) for name in INTERVAL]
+    if None in figures or not _error(row):
+        return decimals
+    tried = range(decimals, decimals + 4)
+    return next((count for count in tried if len({round(own, count) for own in figures}) == 3), tried[-1])  # type: ignore[arg-type]
 
 
 def figures_by_term(result: Result, shares: Sequence[bool]) -> list[Figure]:
@@ -85,6 +92,8 @@ def estimate_cell(row: Row, form: Figure, show: str | None, style: Style, notes:
         return Cell(notes.mark(SUPPRESSED, "*"))
     flag = {"suppress": (UNRELIABLE, "*"), "review": (REVIEW, "\N{DAGGER}")}.get(row.get("reliability") or "")
     marks = [letters, notes.mark(*flag) if flag else "", note_mark(row, notes)]
+    if style.digits is None and is_ratio(row.get("measure")):
+        form = form._replace(decimals=_for_ratio(row, form.decimals))
     beside = {None: (), "se": ("std_error",), "ci": ("conf_low", "conf_high")}[show]
     return Cell.of(*filled(form, row, ("estimate", *beside)), mark=" ".join(filter(None, marks)))
 

@@ -51,8 +51,7 @@ class Model:
                 raise SurveyError(
                     "Only models go side by side: fits, or results of svy_glm. Pass other results singly."
                 )
-            if style.exponentiate not in (None, bool(result.ratio)):
-                raise SurveyError("These coefficients are estimated already. Pass exponentiate= to the verb instead.")
+            result.check_scale()
             return cls(name, result)
         result = Result.of(
             source.tidy(exponentiate=style.exponentiate is not False, conf_level=style.conf_level), style
@@ -174,7 +173,8 @@ def subgroups_layout(result: Result) -> Layout:
     ):
         parent = Entry(key, text, role="variable") if key else None
         heading = Entry((key, variable), labels.name(str(variable)), parent, "variable")
-        down.append(line := Entry((key, variable, level), labels.value(str(variable), str(level)), heading))
+        line = Entry((key, variable, level), labels.value(str(variable), str(level)), heading)
+        down.append(line := heading if variable == level and row["p_interaction"] is None else line)
         exposure = exposures[row["term"], row.get("outcome")]
         across += [Entry(("estimate", exposure), _heading(result), exposure), Entry(("p", exposure), "p", exposure)]
         cells[line.key, "n"] = Cell.of(Figure(row.get("n")))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from surveyframe.estimands.summary import DEFAULT_STATISTICS
 from surveyframe.report.layout import Cell, Cells, Entry, Figure, Footnotes, Layout, grid
 from surveyframe.report.layouts import figures
-from surveyframe.report.result import Result, Row
+from surveyframe.report.result import Result, Row, capitalized
 
 #: Each statistic's name, and the columns that it shows.
 _STATISTICS = {
@@ -39,7 +39,11 @@ def summary_layout(result: Result) -> Layout:
             cells[line.key, column.key] = cell
         cells[(term, "missing"), column.key] = Cell.of(Figure(row["n_missing"]))
         if result.has("p_value"):
-            mark = notes.mark(f"{row['method']} test.") if row["p_value"] is not None and row.get("method") else ""
+            mark = (
+                notes.mark(f"{capitalized(row['method'])} test.")
+                if row["p_value"] is not None and row.get("method")
+                else ""
+            )
             cells.setdefault((term, "p"), figures.p_value(row["p_value"])._replace(mark=mark or _why(row, notes)))
         if result.has("smd"):
             cells[term, "smd"] = Cell.of(Figure(row["smd"], 3))
