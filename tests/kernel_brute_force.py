@@ -88,13 +88,13 @@ def bend(population, x, y, d):
 
 
 def doubt(population, x, y, d, residuals):
-    """How much lower and higher the total is if the line's slope halves or doubles, below the range and above it."""
+    """How much lower and higher the total is if the line's slope halves or steepens, below the range and above it."""
     b = slopes(x, y, d)
     rises = [(side(population - edge, 0) @ b).sum() for side, edge in ((np.minimum, x.min(0)), (np.maximum, x.max(0)))]
     if x.shape[1] == 1:
         second, largest = np.sort(x[:, 0])[-2:]
         gap = b[0] * (population[(second < population) & (population < largest)] - second).sum()
         rises[1] = max(rises[1], gap, key=abs)
-    changes = np.outer(rises, [-0.5, 1])
     looseness = np.abs(residuals).sum() / np.abs(y - y.mean()).sum()
+    changes = np.outer(rises, [-0.5, np.clip((looseness / 0.25) ** 2, 1, 4)])
     return np.array([-changes.min(axis=1).sum(), changes.max(axis=1).sum()]) * min(looseness / 0.09, 1) ** 2

@@ -166,3 +166,11 @@ def test_an_unsampled_cell_s_unknown_level_is_in_the_standard_error():
     pooled, split = (np_total(design, formula).row(0, named=True) for formula in ("y ~ x", "y ~ x + factor(far)"))
     assert split["estimate"] == pytest.approx(pooled["estimate"], rel=0.01)
     assert split["std_error"] > 1.5 * pooled["std_error"]
+
+
+def test_certain_cities_show_how_far_the_unsampled_ones_may_be_from_the_line():
+    population = towns(cities=2.5).with_columns(largest=pl.col("x").rank(descending=True) <= 2)
+    copies = pl.DataFrame({"copy": np.arange(REPS)}).join(population, how="cross")
+    copies = copies.with_columns(stratum=2 * pl.col("copy") + pl.col("largest"))
+    design = draw(copies, {stratum: 2 if stratum % 2 else 50 for stratum in range(2 * REPS)}, strata="~stratum", seed=3)
+    assert judged(design, population)[0] >= 0.88

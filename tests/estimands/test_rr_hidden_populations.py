@@ -210,3 +210,11 @@ def test_an_own_device_is_right_or_refused_for_what_it_lacks():
     for verb in (rr_posterior, rr_quantile):
         with pytest.raises(SurveyError, match="instructions"):
             verb(samples(HOURS, CARDS, 50, 1), "z", device=Borrowed(CARDS))
+
+
+def test_a_heap_on_the_threshold_under_added_noise_is_covered():
+    rng = np.random.default_rng(2)
+    hours = np.where(rng.random(20_000) < 0.25, 2000, rng.normal(2000, 700, 20_000))
+    device = Scrambled(plus=stats.norm(0, 300))
+    shares = rr_cdf(samples(hours, device, 1000, 30), "z", at=[2000], device=device, by="copy")
+    assert covered(shares, [np.mean(hours <= 2000)]).mean() >= 0.85

@@ -34,18 +34,18 @@ class HiddenCdf(Descriptive):
             rates = amounts.answer_rates(self.at)
             for point, threshold in enumerate(self.at.tolist()):
                 quantity = shares.quantity({"term": name, "at": threshold}, point)
-                quantity.finish = partial(_finished, doubt[:, point], rates[:, point], amounts.needs_prior)
+                quantity.finish = partial(_finished, doubt[..., point], rates[:, point], amounts.needs_prior)
                 yield quantity
 
     def _shares(self, view: View, amounts: Amounts) -> tuple[Shares, Floats]:
-        """With their doubt (domain, point)."""
-        parts, doubt = [], np.zeros((view.domains.size, len(self.at)))
+        """With their doubt and that from a heap on the threshold (2, domain, point)."""
+        parts, doubt = [], np.zeros((2, view.domains.size, len(self.at)))
         if not amounts.needs_prior:  # a row's value then does not depend on its domain
             rows = np.flatnonzero(amounts.answered)
             return Shares(view, [(rows, amounts.distribution(rows, view.rows.weights[rows]).below(self.at))]), doubt
         for domain, rows, fit in fits(view, amounts):
             parts.append((rows, below := fit.below(self.at)))
-            doubt[domain] = below.doubt
+            doubt[0, domain], doubt[1, domain] = below.doubt, below.heap
         return Shares(view, parts), doubt
 
     def estimate_each(self, imputations: Iterable[Sequence[View]], options: Options) -> list[Estimates]:
@@ -55,10 +55,13 @@ class HiddenCdf(Descriptive):
         return estimate_table(found, options, _limits(found, options.conf_level))
 
 
-def _finished(doubt: Floats, rates: Floats, fitted: bool, found: Estimates) -> Estimates:
+def _finished(doubts: Floats, rates: Floats, fitted: bool, found: Estimates) -> Estimates:
+    doubt, heap = doubts
     untold = np.isinf(doubt)
     found = replace(found, estimate=np.where(untold, np.nan, found.estimate)).noting(untold, BLURRED_ZEROS)
-    return found.with_extras(doubt=np.where(untold, 0, doubt), above=rates[0], below=rates[1], fitted=float(fitted))
+    return found.with_extras(
+        doubt=np.where(untold, 0, doubt), heap=heap, above=rates[0], below=rates[1], fitted=float(fitted)
+    )
 
 
 def _with_doubt(found: Estimates) -> Estimates:
@@ -78,4 +81,5 @@ def _limits(found: Estimates, conf_level: float) -> Limits:
     plain = t_limits(replace(found, estimate=share), conf_level)
     for rows, (other_low, other_high) in ((empty, by_rows), (empty | (found.extras["fitted"] > 0), plain)):
         low, high = np.where(rows, [np.minimum(low, other_low), np.maximum(high, other_high)], [low, high])
+    high = share + np.hypot(high - share, t_multiplier(found.df, conf_level) * np.sqrt(found.extras["heap"]))
     return low.clip(0, 1), high.clip(0, 1)

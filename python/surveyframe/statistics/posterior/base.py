@@ -19,6 +19,8 @@ class SharesBelow(NamedTuple):
     #: By threshold: the mean squared error from detail that the device blurs, which no design's variance holds.
     #: It is infinite where the answers cannot tell the share at all.
     doubt: Floats
+    #: By threshold: the further error, upwards only, from a heap that may lie exactly on it.
+    heap: Floats | float = 0.0
 
 
 class Curve(NamedTuple):

@@ -14,7 +14,7 @@ import numpy as np
 from surveyframe.numerics.arrays import Bools, Floats, Ints
 from surveyframe.numerics.groups import sum_by
 from surveyframe.statistics.posterior.base import Curve, SharesBelow
-from surveyframe.statistics.posterior.doubt import blur_error, tie_error
+from surveyframe.statistics.posterior.doubt import blur_error, heap_error, tie_error
 from surveyframe.statistics.posterior.prior import Prior
 
 #: A mass's relative variance around the prior's, and the share of the population over which such errors persist.
@@ -38,7 +38,7 @@ class Deconvolution:
     def _values(self) -> Floats:
         """The value (edge, class) whose mean over the answers estimates the CDF at that edge."""
         prior, scatter = self.prior, _scatter(self.prior)
-        scores = prior.told.T * (prior.rows / (prior.expected + 1e-3 / prior.rows))
+        scores = prior.scores
         gains = np.linalg.solve(np.eye(len(scatter)) + scatter @ (scores @ prior.told), scatter)
         values = _running(gains.astype(np.float64, copy=False)) @ scores
         return values + (_running(prior.masses) - values @ prior.expected)[:, None]
@@ -60,16 +60,18 @@ class Deconvolution:
         return shares
 
     @cached_property
-    def _errors(self) -> tuple[Floats, Floats]:
-        """At each edge: the variance from the device's noise, and the doubt."""
+    def _errors(self) -> tuple[Floats, Floats, Floats]:
+        """At each edge: the variance from the device's noise, the doubt, and the further doubt upwards."""
         prior, responses = self.prior, self._values @ self._chances
         noise = np.maximum(self._values**2 @ prior.expected - responses**2 @ prior.masses, 0)
-        return noise * np.sum(self.weights**2), blur_error(prior, responses, self._shares) + tie_error(prior, noise)
+        doubt = blur_error(prior, responses, self._shares) + tie_error(prior, noise)
+        return noise * np.sum(self.weights**2), doubt, heap_error(prior, responses)
 
     @cached_property
     def curve(self) -> Curve:
-        bins, (noise, doubt) = self.prior.bins, self._errors
-        return Curve(bins.edges, self._shares, self._raw_shares, noise + doubt, True, bins.unit, self.prior.maybe_whole)
+        """A quantile may be a heap, with the share anywhere in its step, so here a heap's error counts both ways."""
+        bins, error = self.prior.bins, np.sum(self._errors, axis=0)
+        return Curve(bins.edges, self._shares, self._raw_shares, error, True, bins.unit, self.prior.maybe_whole)
 
     def below(self, at: Floats) -> SharesBelow:
         position = self._position(at)
@@ -79,7 +81,8 @@ class Deconvolution:
             doubt += (_IF_WHOLE * (_between(self._shares, self._position(np.floor(at) + 0.5)) - shares)) ** 2
         doubt[self._blurred_zeros(at) & (shares + 2 * np.sqrt(doubt) > _FEW_ZEROS)] = np.inf
         classes = self.classes  # What is returned must not keep this fit's matrices alive.
-        return SharesBelow(lambda point: values[point][classes], self._noise(values), doubt)
+        heap = _between(self._errors[2], position)
+        return SharesBelow(lambda point: values[point][classes], self._noise(values), doubt, heap)
 
     def _position(self, at: Floats) -> Floats:
         """Moved past the rounding error of an amount that was recovered by division."""

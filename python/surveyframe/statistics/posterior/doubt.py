@@ -21,6 +21,12 @@ _WHOLE_PEAK_REACH, _FEW_WHOLE_NUMBERS, _ORDINARY_PEAK = 1.8, 14, 0.2
 _SHARPENING = 300
 #: Cards show a peak without that, unless they are as few and as close together as the amounts.
 _FEW_CHANCES = 2_000
+#: Around a heap the other amounts are smooth: a mass's relative variance, and the share over which its error persists.
+_SMOOTH_VARIANCE, _SMOOTH_STRETCH = 0.3, 0.2
+#: The largest heap that the answers allow lies this many standard errors above its estimate.
+_HEAP_REACH = 2.3
+#: That error where the answers say nothing: few heaps are larger than a third of the population.
+_UNSEEN_HEAP = 0.15
 
 
 def blur_error(prior: Prior, responses: Floats, shares: Floats) -> Floats:
@@ -30,7 +36,7 @@ def blur_error(prior: Prior, responses: Floats, shares: Floats) -> Floats:
     0 above it. `shares` are the estimates.
     """
     bins, masses = prior.bins, prior.masses
-    misses = (responses - np.tri(bins.size + 1, bins.size, -1)) ** 2
+    misses = _squared_misses(responses)
     blurred = in_peak = misses @ masses
     if prior.told.size <= _FEW_CHANCES or not _has_cards(prior):
         in_peak = np.maximum(blurred, misses @ prior.improved(_SHARPENING).masses)
@@ -43,6 +49,37 @@ def blur_error(prior: Prior, responses: Floats, shares: Floats) -> Floats:
         spike = np.maximum(spike, one_number * (_WHOLE_PEAK_REACH * reach <= _FEW_WHOLE_NUMBERS))
     within_bins = np.convolve(np.where(bins.single, 0, masses), [1 / 12, 1 / 12])
     return _HEAP * (blurred + within_bins) + (blurred + spike) ** 2
+
+
+def heap_error(prior: Prior, responses: Floats) -> Floats:
+    """The further mean squared error at each edge, upwards only, from a heap that lies exactly on it.
+
+    All of such a heap is at or below the edge, but a continuous device lets only half of it be counted there. Cards
+    would show it by their ties.
+    """
+    if _has_cards(prior):
+        return np.zeros(len(responses))
+    uncounted = _largest_heaps(prior) * (1 - responses[1:].diagonal()).clip(0, 1)
+    allowed_for = _HEAP * (_squared_misses(responses) @ prior.masses)
+    return np.maximum(np.append(0, uncounted / 1.96) ** 2 - allowed_for, 0)
+
+
+def _largest_heaps(prior: Prior) -> Floats:
+    """For each bin, the largest heap in it that the answers allow, by generalized least squares on their classes."""
+    masses, expected = prior.masses, prior.expected
+    ranks = np.cumsum(masses) - masses / 2
+    relative = _SMOOTH_VARIANCE * np.exp(-np.abs(ranks[:, None] - ranks) / _SMOOTH_STRETCH)
+    # The 100 leaves the common level free, since a heap takes its people from all other amounts.
+    smooth, scores = np.outer(masses, masses) * (100 + relative), prior.scores
+    information = scores @ prior.told
+    right = np.column_stack([information, scores @ (prior.observed - expected)])
+    net = np.linalg.solve(np.eye(len(masses)) + information @ smooth, right)
+    precision = np.maximum(net.diagonal(), 1e-12)
+    return (net[:, -1] / precision + _HEAP_REACH / np.sqrt(precision + _UNSEEN_HEAP**-2)).clip(0, 1)
+
+
+def _squared_misses(responses: Floats) -> Floats:
+    return (responses - np.tri(len(responses), responses.shape[1], -1)) ** 2
 
 
 def _multiplies_whole_numbers(prior: Prior) -> bool:

@@ -65,6 +65,11 @@ class Prior:
         return self.told @ self.masses + self.forced + _IMPOSSIBLE
 
     @property
+    def scores(self) -> Floats:
+        """The chances (bin, class) over the variance of each class's share."""
+        return self.told.T * (self.rows / (self.expected + 1e-3 / self.rows))
+
+    @property
     def log_likelihood(self) -> float:
         return self.rows * float(self.observed @ np.log(self.expected))
 

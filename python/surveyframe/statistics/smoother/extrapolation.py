@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surveyframe.numerics.arithmetic import divide_or_zero
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.numerics.groups import ranges
 from surveyframe.numerics.kernel_sums.points import Points
@@ -14,6 +15,8 @@ from surveyframe.statistics.smoother.trend import Trend
 # A line whose residuals are less than this part of y's own deviations is close to an identity, such as women on people.
 # On real populations those held beyond the sample, and looser ones often did not.
 _TIGHT = 0.09
+# Beyond this part the relation is loose, and its slope may more than double: by at most so many times itself.
+_LOOSE, _STEEPEST = 0.25, 4.0
 
 
 class Extrapolation(NamedTuple):
@@ -27,17 +30,30 @@ class Extrapolation(NamedTuple):
 def extrapolation(sample: Sample, population: Points, trend: Trend, residuals: Floats) -> Extrapolation:
     """Units that were certain to be drawn hardly enter the fit, so they neither extend the range nor lie beyond it."""
     known, (low, high) = _known(sample), sampled_range(sample, trend)
-    total, overhang = _beyond(outside(population, low, high), trend, low, high)
+    units = outside(population, low, high)
+    (total, overhang), shown = _beyond(units, trend, low, high), np.zeros((2, population.groups))
     if known.any():
-        known_total, known_overhang = _beyond(
-            outside(sample.x.take(np.flatnonzero(known)), low, high), trend, low, high
-        )
+        known_units = outside(sample.x.take(np.flatnonzero(known)), low, high)
+        known_total, known_overhang = _beyond(known_units, trend, low, high)
         total, overhang = total - known_total, overhang - known_overhang
+        unknown = units.sum_any(trend.distances(units)) - known_units.sum_any(trend.distances(known_units))
+        shown = _known_misfit(sample, trend, residuals, low, high) * unknown
     overhang /= trend.x_unit
     bend = trend.bend(*overhang)
     if population.dimensions == 1:
         overhang[1] = np.maximum(overhang[1], _last_gap(sample, population, trend) / trend.x_unit)
-    return Extrapolation(total, bend, _doubt(sample, trend, residuals, overhang))
+    return Extrapolation(total, bend, _doubt(sample, trend, residuals, overhang) + shown)
+
+
+def _known_misfit(sample: Sample, trend: Trend, residuals: Floats, low: Floats, high: Floats) -> Floats:
+    """How far below and above the fit a certain unit beyond the range lies at most, per distance from the centre.
+
+    The unsampled cities may be as unlike the towns as the certain ones are.
+    """
+    cells, columns = sample.x, trend.columns(sample.x).coords
+    beyond = ((columns < cells.each(low)) | (columns > cells.each(high))).any(axis=0)
+    misfit = divide_or_zero(residuals * beyond, trend.distances(cells))
+    return np.maximum.reduceat(np.maximum([-misfit, misfit], 0), cells.starts[:-1], axis=1)
 
 
 def _last_gap(sample: Sample, population: Points, trend: Trend) -> Floats:
@@ -57,11 +73,13 @@ def _doubt(sample: Sample, trend: Trend, residuals: Floats, overhang: Floats) ->
     """No sample shows the slope beyond its range. Cities are not large villages, so it may halve or double there."""
     below, above = (overhang * trend.slopes).sum(axis=1) * trend.y_unit
     rise = np.array([-below, above])
-    doubt = np.array([np.maximum(-rise, rise / 2), np.maximum(rise, -rise / 2)]).sum(axis=1)
-    cells = sample.x
-    centred = sample.y - cells.each(cells.sum(sample.y) / cells.sizes)
-    scatter, deviation = cells.sum(np.abs([residuals, centred]))
-    return doubt * np.minimum(scatter / np.where(deviation > 0, _TIGHT * deviation, np.inf), 1) ** 2
+    cells, drawn = sample.x, np.where(_known(sample), 0.0, 1.0)
+    centred = sample.y - cells.each(cells.sum(sample.y * drawn) / cells.sum(drawn))
+    scatter, deviation = cells.sum(np.abs([residuals, centred]) * drawn)
+    looseness = divide_or_zero(scatter, deviation)
+    steeper = rise * np.clip((looseness / _LOOSE) ** 2, 1, _STEEPEST)
+    doubt = np.array([np.maximum(-steeper, rise / 2), np.maximum(steeper, -rise / 2)]).sum(axis=1)
+    return doubt * np.minimum(looseness / _TIGHT, 1) ** 2
 
 
 def _known(sample: Sample) -> Bools:

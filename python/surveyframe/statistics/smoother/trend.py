@@ -41,6 +41,11 @@ class Trend:
                 sizes.append(np.exp(rate * (points.coords[0] - origin)))
         return Points(np.vstack([points.coords, *np.minimum(sizes, _LARGEST)]), points.starts) if sizes else points
 
+    def distances(self, points: Points) -> Floats:
+        """From the centre of each point's cell, in the standardized columns."""
+        centred = self.columns(points).coords - points.each(self._mean)
+        return np.linalg.norm(centred / points.each(self.x_unit), axis=0)
+
     @cached_property
     def slopes(self) -> Floats:
         """Standardized, by column and cell."""
