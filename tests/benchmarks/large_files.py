@@ -18,7 +18,8 @@ PEAK = "print([line.split()[1] for line in open('/proc/self/status') if line.sta
 _CLUSTERED = "sf.SurveyDesign(data, ids='~psu', strata='~stratum', weights='~w')"
 _UNCLUSTERED = "sf.SurveyDesign(data, strata='~stratum', weights='~w')"
 _SUPPLIED = "sf.SurveyDesign.from_replicates(data, weights='w', replicates='^rep[0-9]+$', method='fay', rho=0.5)"
-_FIRST_ESTIMATE = {
+PRELUDE = "import polars as pl; data = pl.DataFrame({'y': [1., 2, 4], 'psu': [1, 2, 3], 'w': 2.}); "
+FIRST_ESTIMATE = {
     "ours": "import surveyframe as sf; sf.svy_mean(sf.SurveyDesign(data, ids='psu', weights='w'), '~y')",
     "svy": "import svy; svy.Sample(data, svy.Design(psu='psu', wgt='w')).estimation.mean('y')",
 }
@@ -55,9 +56,8 @@ def lazy_ratio(path, setup_name, by="area"):
 
 
 def start_up_ratio():
-    prelude = "import polars as pl; data = pl.DataFrame({'y': [1., 2, 4], 'psu': [1, 2, 3], 'w': 2.}); "
     runs = [
-        partial(subprocess.run, [sys.executable, "-c", prelude + code], check=True) for code in _FIRST_ESTIMATE.values()
+        partial(subprocess.run, [sys.executable, "-c", PRELUDE + code], check=True) for code in FIRST_ESTIMATE.values()
     ]
     ours, theirs = best_times(*runs, runs=7)
     return theirs / ours

@@ -16,6 +16,7 @@ SECTIONS = (
     "against_ourselves",
     "large_files",
     "engines",
+    "floors",
     "reading",
     "growth",
     "sensitive",

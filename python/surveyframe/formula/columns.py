@@ -241,8 +241,8 @@ def _encode_text(column: pl.Series) -> Coded:
 
 
 def _physical(column: pl.Series, missing_code: int) -> Ints:
-    codes = column.to_physical().cast(pl.Int64)
-    return (codes.fill_null(missing_code) if codes.null_count() else codes).to_numpy()
+    codes = column.to_physical()
+    return (codes.fill_null(missing_code) if codes.null_count() else codes).cast(pl.Int64).to_numpy()
 
 
 def _with_missing(codes: Ints, labels: pl.Series, column: pl.Series) -> Coded:
