@@ -192,3 +192,16 @@ def test_korn_graubard_limits_of_an_adjusted_share_are_those_of_nchs():
     size = min(size * (stats.t.ppf(0.975, n - 1) / stats.t.ppf(0.975, found["df"])) ** 2, n)
     limits = stats.beta.ppf([0.025, 0.975], [size * p, size * p + 1], [size * (1 - p) + 1, size * (1 - p)])
     assert (found["conf_low"], found["conf_high"]) == pytest.approx(limits)
+
+
+@pytest.mark.parametrize(
+    ("verb", "term"),
+    [(sf.calibrate, "~scale(age)"), (sf.post_stratify, pl.col("age") > pl.col("age").median())],
+    ids=["scale", "median"],
+)
+def test_a_term_that_depends_on_other_rows_has_no_total_in_a_frame(verb, term):
+    design = SurveyDesign(households().head(60), population=households())
+    with pytest.raises(SurveyError, match="depends on other rows"):
+        verb(design, term)
+    for usable in ("~cut(age, c(0, 45, Inf))", "~relevel(sex, 'm')"):
+        assert verb(design, usable).weights.sum() == pytest.approx(households().height)

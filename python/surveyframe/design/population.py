@@ -109,7 +109,8 @@ class Population:
         if stale := [name for name in columns if name in self.changed]:
             raise DesignError(
                 f"The design replaced {listing(stale)} in the sample, but not in its population frame. "
-                "Change the frame in the same way, and pass it as totals= or population=."
+                "Change the frame in the same way, give it the design's filters too, and pass it as totals= or "
+                "population=."
             )
         tested, unmatched = self._tested, self.unmatched | self.outdated.intersection(columns)
         unusable = [name for name in columns_of(tested) if name not in schema or name in unmatched]

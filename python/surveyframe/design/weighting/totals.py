@@ -14,7 +14,7 @@ from surveyframe.design.weighting.targets import Cell, Margin
 from surveyframe.errors import ConvergenceError, FormulaError, SurveyError, listing
 from surveyframe.formula import syntax
 from surveyframe.formula.algebra import expand
-from surveyframe.formula.columns import combine, gaps, is_number, numbers
+from surveyframe.formula.columns import combine, encode, gaps, is_number, level_names, numbers
 from surveyframe.formula.terms import Term, Terms, columns_of, of_node, resolve_some
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.groups import sum_by
@@ -176,6 +176,7 @@ def _counted(formula: Terms, frame: pl.DataFrame, verb: str, counts: Floats | No
     where = "the population" if counts is None else "totals"
     margins = [Margin.read(terms, frame, where, all_categorical=categorical) for terms in crossed]
     terms = list({term.name: term for terms in crossed for term in terms}.values())
+    _check_by_row(terms, frame)
     if counts is not None:
         _check_cells(counts, terms, frame)
     elif numeric and all(margin.values is None for margin in margins) and _are_distinct(terms, frame):
@@ -185,6 +186,21 @@ def _counted(formula: Terms, frame: pl.DataFrame, verb: str, counts: Floats | No
         )
     found = [dict(zip(margin.cells, margin.sums(counts).tolist(), strict=True)) for margin in margins]
     return _Counted(found, frame.height, counts is not None)
+
+
+def _check_by_row(terms: Sequence[Term], frame: pl.DataFrame) -> None:
+    """A term that may look across rows is tried on the frame's lower half, where it must keep its values."""
+    for term in (term for term in terms if not term.by_row and term.columns):
+        lower = encode(frame.get_column(term.columns[0])).codes.argsort(kind="stable")[: frame.height // 2 + 1]
+        try:
+            alone = term.series(frame[lower])
+        except SurveyError:  # as when that half lacks a reference level
+            continue
+        if not level_names(alone).equals(level_names(term.series(frame)[lower])):
+            raise FormulaError(
+                f"{term.name!r} depends on other rows, so it would mean one thing in the sample and another in the "
+                "frame of totals. Use the plain column, or cut() it at fixed values."
+            )
 
 
 def _are_distinct(terms: Sequence[Term], frame: pl.DataFrame) -> bool:
