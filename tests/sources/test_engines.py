@@ -210,3 +210,11 @@ def test_what_must_be_collected_is_refused_at_once_past_the_limit():
 def test_a_union_column_is_text():
     relation = duckdb.sql("select range as y, union_value(a := range % 2) as u from range(4)")
     assert sf.svy_total(SurveyDesign(relation), "~y", by="u").select("u", "estimate").rows() == [("0", 2), ("1", 4)]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_spark_types(spark):
+    columns = "id", "timestamp_seconds(id % 2) AS at", "interval 1 month AS term", "make_interval(1, 2) AS span"
+    design = SurveyDesign(spark.range(4).selectExpr(*columns), ids="~id")
+    found = sf.svy_total(design, "~id", by="~at + term")
+    assert found.select(pl.col("at").dt.epoch("s"), "estimate").rows() == [(0, 2), (1, 4)]

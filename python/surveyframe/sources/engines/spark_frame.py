@@ -15,6 +15,8 @@ from surveyframe.sources.engines.base import Fold, S, Source, checked_schema, fo
 
 #: So many partitions' states are merged at a time.
 _FAN_IN = 32
+#: polars cannot read these from Arrow.
+_AS_TEXT = ("interval", "yearmonthinterval")
 _STATES = "part long, state binary"
 
 
@@ -26,16 +28,18 @@ class SparkFrame(Source):
         self.frame = frame
 
     def _schema(self) -> pl.Schema:
-        arrow = optional("pyspark.sql.pandas.types", "spark").to_arrow_type
-        fields = self.frame.schema.fields
-        empty = [optional("pyarrow", "spark").array([], arrow(field.dataType)) for field in fields]
-        return checked_schema([field.name for field in fields], (pl.Series(values).dtype for values in empty))
+        names = self.frame.columns
+        empty = self._at(range(len(names))).limit(0).toArrow()
+        return checked_schema(names, (pl.Series(values).dtype for values in empty.columns))
+
+    def _at(self, positions: Sequence[int]) -> Any:
+        """By position, since Spark splits a name at its dots and ignores its case."""
+        kinds = [field.dataType.typeName() for field in self.frame.schema.fields]
+        numbered = self.frame.toDF(*(f"c{at}" for at in range(len(kinds))))
+        return numbered.selectExpr(*(f"string(c{at}) c{at}" if kinds[at] in _AS_TEXT else f"c{at}" for at in positions))
 
     def _selected(self, columns: Sequence[str]) -> tuple[Any, pl.Schema]:
-        """By position, since Spark splits a name at its dots and ignores its case."""
-        numbered = self.frame.toDF(*(f"c{index}" for index in range(self.empty.width)))
-        selected = numbered.select(*(f"c{self.empty.get_column_index(name)}" for name in columns))
-        return selected, self.empty[list(columns)].schema
+        return self._at([self.empty.get_column_index(name) for name in columns]), self.empty[list(columns)].schema
 
     def _count(self, most: int) -> int:
         return min(int(self.frame.count()), most)  # a limit would send the rows through one executor
