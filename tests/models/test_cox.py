@@ -152,3 +152,12 @@ def test_separation_behind_separation_is_found():
     data = data.with_columns(w=pl.Series([0.3, 0.4, 3, 25, 0.2]), t=pl.Series([9, 12, 12, 15, 17]))
     result = sf.svy_cox(sf.SurveyDesign(data, weights="~w"), "Surv(t, e) ~ x + g")
     assert result["estimate"].is_null().all()
+
+
+def test_a_stratum_s_baseline_absorbs_its_own_main_effect():
+    new = pl.DataFrame({"visits": 2, "sex": ["f", "m"]})
+    fits = [
+        sf.fit_cox(clustered(), f"Surv(age, employed) ~ {terms} + strata(sex)")
+        for terms in ("visits * sex", "visits + visits:sex")
+    ]
+    assert_same(*(fit.survival(new, at=50) for fit in fits), ["estimate", "std_error"], 1e-7)

@@ -110,6 +110,7 @@ def test_subgroups_with_overall_start_with_the_whole_model():
 def test_a_fit_says_which_level_it_models_and_what_its_terms_stand_for():
     fit = sf.fit_glm(clustered(), "sex ~ edu * employed + age", family="binomial")
     assert "It models 'm' against 'f'" in repr(fit)
+    assert "p_value" in repr(fit)
     assert "school < college < degree" in repr(sf.fit_glm(clustered(), "edu ~ age", family="ordinal"))
     assert fit.coding["term"].to_list() == fit.tidy()["term"].to_list()
     assert fit.coding.drop("term")[[1, 3, 6]].rows() == [
@@ -196,3 +197,26 @@ def test_a_curve_has_points_where_a_skewed_variable_has_its_rows():
     data = households().with_columns(dose=(pl.col("age") / 8).exp())
     grid = sf.fit_glm(clustered(data), "spend ~ rcs(log(dose), 4)").curve("~dose")["at"].to_numpy()
     assert np.histogram(data["dose"], grid, weights=data["w"])[0].max() < 0.1 * data["w"].sum()
+
+
+def test_subgroups_share_the_exposure_s_scale():
+    data = households().with_columns(x=pl.col("age") * (1 + 4 * (pl.col("sex") == "m")))
+    design = clustered(data.with_columns(z=(pl.col("x") - pl.col("x").mean()) / pl.col("x").std()))
+    found = [sf.fit_glm(design, f"income ~ {term}").subgroups(f"~{term}", by="~sex") for term in ("scale(x)", "z")]
+    assert_same(*found, NUMBERS)
+
+
+def test_a_group_that_lacks_the_reference_level_says_so():
+    design = clustered().filter("~sex == 'm' | edu != 'school'")
+    by_sex = sf.svy_glm(design, "income ~ edu + age", by="~sex")
+    assert by_sex.filter(pl.col("note").str.contains("'college' takes"))["term"].to_list() == ["edu[T.degree]"]
+    subgroups = sf.fit_glm(design, "income ~ edu + age").subgroups("~edu", by="~sex")
+    assert subgroups.select("group", pl.col("estimate").is_null()).rows() == [("f", True), ("m", False), ("m", False)]
+
+
+@pytest.mark.parametrize("step", ["ifelse(age > 50, 1, 0)", "round(age)"])
+def test_a_numeric_step_has_margins_and_no_slope(step):
+    fit = sf.fit_glm(clustered(), f"income ~ {step}")
+    with pytest.raises(SurveyError, match="margins"):
+        fit.effects("~age")
+    assert fit.margins("~age", at=[50, 51])["estimate"].diff()[1] == pytest.approx(fit.tidy()["estimate"][1])

@@ -1,7 +1,7 @@
 """Model matrices, with R's treatment contrasts. They are stored (column, row)."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, product
@@ -53,6 +53,8 @@ class Model:
     algebra: Algebra
     variables: Mapping[Node, Variable]
     offsets: Sequence[Term]
+    #: The variables whose knots or scale come from all the rows, so that domains' coefficients can be compared.
+    common: Collection[Node] = ()
 
     @classmethod
     def of(cls, left: Node | None, right: Node, frame: pl.DataFrame) -> "Model":
@@ -86,12 +88,11 @@ class Model:
 
     def learn_from(self, complete: ModelData, data: ModelData, rows: Ints | None) -> "Encoder":
         """Levels come from the `complete` rows, and knots from these `rows` of `data`, complete or not."""
-        codings = {
-            node: variable.learn(
-                complete.values[node] if variable.basis is None else take(data.values[node], rows), None
-            )
-            for node, variable in self.variables.items()
-        }
+        codings = {}
+        for node, variable in self.variables.items():
+            own = None if node in self.common else rows
+            values = complete.values[node] if variable.basis is None else take(data.values[node], own)
+            codings[node] = variable.learn(values, None)
         return Encoder(self.algebra, codings)
 
     def with_terms(self, terms: Iterable[tuple[Node, ...]], frame: pl.DataFrame) -> "Model":

@@ -103,7 +103,11 @@ def as_estimates(family: Family, solved: Sequence[Solved], domains: Domains, joi
         notes = notes.plus(np.array([reason == text for reason in reasons])[label], text)
     notes = notes.plus(_flat([each.block.unstable for each in solved], np.bool_) & known, _UNSTABLE)
     notes = notes.plus(by_domain([each.uncertainty.dropped_replicates for each in solved]) > 0, DROPPED_REPLICATES)
+    others = _other_references(solved)
+    for text in dict.fromkeys(filter(None, others)):
+        notes = notes.plus(np.array([other == text for other in others])[label], text)
     extras = {
+        "other_reference": np.array([other is not None for other in others], dtype=np.float64)[label],
         "ratio": np.array([row.ratio for row in rows], dtype=np.float64)[label],
         "references": np.repeat([_references(family, each.block) for each in solved], widths).astype(np.float64)[label],
     }
@@ -123,6 +127,27 @@ def as_estimates(family: Family, solved: Sequence[Solved], domains: Domains, joi
 
 def _flat(arrays: Sequence[NDArray[Any]], dtype: type = np.float64) -> NDArray[Any]:
     return np.concatenate([np.zeros(0, dtype), *(array.ravel() for array in arrays)], dtype=dtype)
+
+
+def _other_references(solved: Sequence[Solved]) -> list[str | None]:
+    """For each reported parameter, a note if its domain lacks the level that the others' is a difference from."""
+    found: list[str | None] = [None] * sum(len(each.block.setup.parameters) for each in solved)
+    firsts = [
+        {node: own.levels[0] for node, own in each.block.encoder.codings.items() if own.levels} for each in solved
+    ]
+    if all(own == firsts[0] for own in firsts):
+        return found
+    reading, start = solved[0].reading, 0
+    usual = reading.cases(None).encoder.codings
+    for each, own in zip(solved, firsts, strict=True):
+        encoder, rows = each.block.encoder, each.block.setup.parameters.rows
+        for node, level in own.items():
+            if (first := (usual[node].levels or [level])[0]) != level:
+                columns = {at for term in encoder.algebra.terms if node in term for at in encoder.columns_of(term)}
+                for place in (place for place, row in enumerate(rows) if row.column in columns and "[T." in row.term):
+                    found[start + place] = f"no row here has the reference {first!r}, so {level!r} takes its place"
+        start += len(rows)
+    return found
 
 
 def _references(family: Family, block: Block) -> int:

@@ -45,7 +45,10 @@ class GlmFit:
         self._fits = Fits.of(design, model, options)
 
     def __repr__(self) -> str:
-        return f"GlmFit: {description.heading(self._fits)}\n{self.tidy()}"
+        """polars prints eight columns, so those that say least are left out, and never the p-value."""
+        table = self.tidy().drop("statistic", "n", "fmi", strict=False)
+        table = table if table["note"].is_not_null().any() else table.drop("note")
+        return f"{type(self).__name__}: {description.heading(self._fits)}\n{table}"
 
     def _options(self, conf_level: float | None = None, **given: Any) -> Options:
         options = replace(self._fits.options, na_rm=True, **given)

@@ -28,9 +28,6 @@ class CoxFit(GlmFit):
         'hazard ratio'
     """
 
-    def __repr__(self) -> str:
-        return super().__repr__().replace("GlmFit", "CoxFit", 1)
-
     @public
     def glance(self) -> pl.DataFrame:
         """One row about the fit. R: `summary`.

@@ -22,7 +22,8 @@ from surveyframe.models.cox.model import Cox
 from surveyframe.models.postfit.fitted import NOT_ESTIMABLE, Fits, Fitted
 from surveyframe.models.postfit.predictions import read_new
 from surveyframe.numerics.arithmetic import divide_or_zero
-from surveyframe.numerics.arrays import Floats, Ints
+from surveyframe.numerics.arrays import Bools, Floats, Ints
+from surveyframe.numerics.groups import any_by, sum_by
 from surveyframe.sources.frames import collected
 from surveyframe.statistics.survival.cumulative import CumulativeHazard
 from surveyframe.statistics.survival.risk_sets import TIED
@@ -64,7 +65,7 @@ def _predicted(fitted: Fitted, rows: pl.DataFrame, data: ModelData, times: Float
     assert complete is not None
     linear, held = fitted.linear(data.take(complete)), at_precision(times, family.response.dtype)
     offset = linear.predictors[0] - linear.matrix.times(fitted.point)
-    known = np.flatnonzero(linear.estimable)
+    known = np.flatnonzero(linear.estimable | _absorbed(fitted, data.take(complete), strata[complete]))
     curves = _Curves(fitted, linear.matrix.dense[:, known], offset[known], strata[complete[known]], held)
     table = np.full((3, rows.height, len(times)), np.nan)
     table[:, complete[known]] = curves.estimate()
@@ -76,6 +77,22 @@ def _predicted(fitted: Fitted, rows: pl.DataFrame, data: ModelData, times: Float
     )
     found = found.noting(missing, "a predictor is missing").noting(beyond.ravel(), BEYOND, fallback=True)
     return found.noting(np.isnan(estimate), NOT_ESTIMABLE, fallback=True).noting(dropped > 0, DROPPED_REPLICATES)
+
+
+def _absorbed(fitted: Fitted, data: ModelData, strata: Ints) -> Bools:
+    """The new rows in which each aliased combination has the one value of their stratum, whose baseline holds it."""
+    reading, (codes, places) = fitted.solved.reading, sampled_of(fitted).strata
+    null_space = fitted.block.setup.basis.null_space
+    found = np.full(len(strata), codes is not None)
+    if codes is None or not len(null_space):
+        return found
+    sampled, new = fitted.encoder.compact(reading.data.take(reading.complete)), fitted.encoder.compact(data)
+    for combination in null_space:
+        values = sampled.times(combination)
+        usual, slack = any_by(codes, values, len(places)), 1e-7 * np.abs(values).max()
+        constant = sum_by(codes, np.abs(values - usual[codes]) > slack, len(places)) == 0
+        found &= constant[strata] & (np.abs(new.times(combination) - usual[strata]) <= slack)
+    return found
 
 
 def _longest(sampled: Sampled) -> Floats:

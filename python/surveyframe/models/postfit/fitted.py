@@ -27,7 +27,7 @@ from surveyframe.models.hidden_predictor import with_stand_in
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.numerics.matrix import Matrix
 
-NOT_ESTIMABLE = "not estimable: it depends on an aliased coefficient, or lies outside the link's range"
+NOT_ESTIMABLE = "not estimable: it depends on an aliased coefficient, or lies outside the range of the link or a term"
 
 
 class Linear(NamedTuple):

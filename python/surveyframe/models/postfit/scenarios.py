@@ -53,16 +53,21 @@ class Scenarios:
         reads = set(syntax.names(node))
         return [own for own, variable in self.right.variables.items() if reads & set(variable.term.columns)]
 
+    def _in_offset(self, node: Node) -> bool:
+        return any(syntax.label(node) in term.columns for term in self.right.offsets)
+
     def is_categorical(self, node: Node) -> bool:
         """Whether the model takes it as levels."""
         readers = self.readers(node)
-        in_offset = any(syntax.label(node) in term.columns for term in self.right.offsets)
-        if not readers and not in_offset:
+        if not readers and not self._in_offset(node):
             raise FormulaError(f"{syntax.label(node)!r} is not in the model. Add it to the formula, and fit again.")
         if not isinstance(node, Name):
             if readers != [node] or self.encoder.codings[node].levels is None:
                 column = next(syntax.names(node))
-                raise FormulaError(f"{node.text!r} cannot be set by itself. Name its column, as in '~{column}'.")
+                raise FormulaError(
+                    f"{node.text!r} cannot be set by itself. Name its column, as in '~{column}'; for a step, compare "
+                    "that column's margins() at values on either side."
+                )
             return True
         dtype = self.frame.get_column(node.name).dtype
         as_factor = bool(readers) and all(_is_factor_of(own, node) for own in readers)
@@ -135,6 +140,8 @@ class Scenarios:
             if (better := bent & (trial < bend / 10)).any():
                 low, high, bend = around(step := np.where(better, shorter, step))
         sides = {own: _without_jumps(low.values[own], data.values[own], high.values[own]) for own in smooth}
+        if smooth and not self._in_offset(node) and all(np.array_equal(*pair) for pair in sides.values()):
+            raise FormulaError(f"{name!r} enters the model only in steps. Compare its margins() at some values.")
         low, high = (
             replace(side, values={**data.values, **{own: pair[place] for own, pair in sides.items()}})
             for place, side in enumerate((low, high))

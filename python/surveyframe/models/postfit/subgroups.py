@@ -65,6 +65,7 @@ class _Exposure(Coefficients):
             columns = {column for term in self.exposure for column in block.encoder.columns_of(term)}
             wanted += [row.column in columns for row in block.setup.parameters.rows]
         found = as_estimates(self.model.family, solved, views[0].all_domains, None)
+        found = replace(found, estimate=np.where(found.extras["other_reference"] > 0, np.nan, found.estimate))
         return found.take(np.flatnonzero(np.array(wanted, dtype=np.bool_)[found.keys.label]))
 
 
@@ -87,6 +88,7 @@ def _one_variable(fits: Fits, exposure: Sequence[_Term], by: Node, measure: str 
     inner = right.with_terms(
         (tuple(node for node in term if node not in fixed) for term in right.algebra.terms), schema
     )
+    inner = replace(inner, common={node for term in exposure for node in term})
     options = replace(fits.options, by=name if isinstance(by, Name) else f"~{by.text}")
     found = estimates(fits.design, _Exposure(replace(fits.model, right=inner), exposure), options)
     groups = found.keys.domain_columns()[0].alias("")
