@@ -128,3 +128,14 @@ def test_such_a_row_is_in_no_kernel_fit_and_its_residual_counts():
     assert_same(kept, dropped, ["estimate", "n"])
     assert kept["std_error"].item() != pytest.approx(dropped["std_error"].item())
     assert np.isfinite(kept["std_error"].item())
+
+
+def test_a_stratum_taken_whole_keeps_its_device_s_error():
+    device = sf.Warner(0.9)
+    data = households().with_columns(N=pl.len().over("sex") * (1 + 9 * (pl.col("sex") == "m")))
+    design = SurveyDesign(data, strata="~sex", fpc="~N").as_replicates()
+    design = design.with_columns(z=device.scramble(data["employed"], seed=1))
+    reread = SurveyDesign.from_replicates(design.to_frame(), **design.replicate_spec)
+    fits = [sf.rr_glm(each, "z ~ age", device=device, by="~sex") for each in (design, reread)]
+    assert fits[1]["std_error"].min() > 0
+    assert_same(*fits, NUMBERS)

@@ -141,3 +141,9 @@ def test_a_lazy_design_and_imputations_give_the_same_figures():
 def test_refusals(call, words):
     with pytest.raises(sf.SurveyError, match=words):
         call(of([0, 1, 2]))
+
+
+def test_debts_take_a_poverty_gap_s_limit_past_one():
+    design = sf.SurveyDesign(pl.DataFrame({"y": [-5, -1, 0, 0, 2, 2, 2, 5, 9, 30]}))
+    gap, mean = sf.svy_poverty(design, "~y", line=1, alpha=1), sf.svy_mean(design, "~pmax(1 - y, 0)")
+    assert gap.select("conf_low", "conf_high").row(0) == (0, pytest.approx(mean["conf_high"].item()))

@@ -206,3 +206,11 @@ def test_refusals(design, formula, options, words):
 def test_the_curve_refuses_points(formula, at, words):
     with pytest.raises(SurveyError, match=words):
         np_curve(DESIGN, formula, at=at)
+
+
+def test_points_of_a_logarithm_in_the_column_s_units_are_refused():
+    design = changed(size=(pl.col("x") * 5).exp())
+    with pytest.raises(SurveyError, match=r"at=\{'size'"):
+        np_curve(design, "y ~ log(size)", at=[20, 100])
+    by_column, by_term = (np_curve(design, "y ~ log(size)", at=at) for at in ({"size": [20.0]}, [np.log(20)]))
+    assert by_column["estimate"].item() == pytest.approx(by_term["estimate"].item())

@@ -44,7 +44,10 @@ def poverty(
 
 
 def _table(found: Estimates, options: Options) -> Table:
-    found, limits = within_range(found, t_limits(found, options.conf_level), options.conf_level)
+    # Only the rate is a share: a debt takes a row's gap past 1. With nobody poor, the rate's limit bounds the gap.
+    shares = (found.keys.label_columns()["alpha"].to_numpy() == 0) | (found.estimate == 0)
+    found, (low, high) = within_range(found, t_limits(found, options.conf_level), options.conf_level, lambda: shares)
+    limits = np.where(found.estimate >= 0, np.maximum(low, 0), low), high
     return estimate_table(found, options, limits, {name: found.extras[name] for name in found.extras.keys() & {"line"}})
 
 

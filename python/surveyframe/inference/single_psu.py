@@ -27,7 +27,10 @@ def arbitrary_mean(groups: Groups, present: Bools | None) -> Ratio:
 
 def never_varies(variance: Variance, mean: Statistic) -> Bools:
     found = variance.estimate([mean])
-    return no_variance(found.estimate, found.variance)
+    flat, groups = no_variance(found.estimate, found.variance), mean.groups
+    if (fractions := variance.sampling_fractions(groups.rows)) is None:
+        return flat
+    return flat & (groups.total(fractions < 1 - _ROUNDING) > 0)  # what was taken whole never varies either
 
 
 def lies_in_one_psu(variance: Variance, groups: Groups, present: Bools | None) -> Bools:

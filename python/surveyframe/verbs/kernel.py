@@ -238,8 +238,9 @@ def np_curve(
     spanning that of a local line at half the bandwidth or less, so it is not symmetric. A population frame is optional.
 
     Args:
-        at: A list of values of the one numeric auxiliary, or a frame or mapping of columns. If it has no categorical
-            or `by` columns, every cell gets every point. The default is a grid over each cell's sampled range.
+        at: A frame or mapping of columns, or a list of values of the one numeric term: for `log(x)`, of the logarithm.
+            If it has no categorical or `by` columns, every cell gets every point. The default is a grid over each
+            cell's sampled range.
         {kernel arguments}
 
     Returns:

@@ -20,7 +20,18 @@ _MOST_POINTS = 1_000_000
 
 def curve_points(rows: KernelRows, at: Any) -> tuple[Floats, Ints]:
     """A row of values for each auxiliary, and each point's cell."""
-    return _grid(rows) if at is None else _points(rows, _as_frame(at, rows.predictors.numeric))
+    if at is None:
+        return _grid(rows)
+    frame = _as_frame(at, rows.predictors.numeric)
+    x, cells = _points(rows, frame)
+    for term, points, sampled in zip(rows.predictors.numeric, x, rows.sample.x.coords, strict=True):
+        low, high = sampled.min(), sampled.max()
+        if term.name in frame and not term.is_column and (np.abs(points - points.clip(low, high)) > high - low).any():
+            raise SurveyError(
+                f"at lists values of {term.name}, which runs from {low:.3g} to {high:.3g}, and some are far from that. "
+                f"For the column's own units, write at={{{term.columns[0]!r}: [...]}}."
+            )
+    return x, cells
 
 
 def _grid(rows: KernelRows) -> tuple[Floats, Ints]:

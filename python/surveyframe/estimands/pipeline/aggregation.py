@@ -65,10 +65,9 @@ class Aggregation(Descriptive):
             quantity, *others = leaf.estimand.quantities(replace(view, missing={}), options)
             name = " + ".join(term.name for term in leaf.estimand.terms)
             if others or any(isinstance(label, pl.Series) for label in quantity.labels.values()):
-                raise SurveyError(
-                    f"{name!r} is categorical, and an aggregate is one number for each group. Add it to group_by and "
-                    "use prop() or count(), or write a condition on it."
-                )
+                remedy = "Add it to group_by and use prop() or count(), or write a condition on it."
+                remedy = remedy if quantity.noise is None else "Use rr_mean or rr_total, with the groups in by=."
+                raise SurveyError(f"{name!r} is categorical, and an aggregate is one number for each group. {remedy}")
             if not leaf.na_rm and quantity.present is not None:
                 view.missing[name] = ~quantity.present
             yield replace(quantity, labels={"term": name, "aggregate": float(place)})
