@@ -255,3 +255,21 @@ def test_exponentiate_is_not_ignored_for_a_frame():
 def test_groups_may_have_the_name_of_a_column_that_the_result_lacks(name):
     result = clustered().rename({"sex": name}).group_by(name).agg(mean=sf.mean("age"))
     assert [line[0] for line in shown(result)[1]] == ["f", "m"]
+
+
+def test_a_small_figure_beside_a_large_one_is_not_printed_as_zero():
+    assert [line[1] for line in shown(pl.DataFrame({"what": ["a", "b"], "truth": [0.43, 3.9e6]}))[1]] == [
+        "0.43",
+        "3,900,000",
+    ]
+
+
+def test_a_list_test_has_a_line_for_each_type():
+    design = clustered().with_columns(listed=pl.col("visits").clip(0, 2), treat=pl.col("age") % 2)
+    lines = shown(sf.list_test(design, "~listed", treat="~treat", items=2, by="~sex"), wide=True)[1]
+    assert [line[0] for line in lines[1:3]] == ["trait 1, count 0", "trait 1, count 1"]
+
+
+def test_several_bandwidths_are_listed():
+    result = sf.np_total(SurveyDesign(households().head(80), population=households()), "income ~ age + spend")
+    assert ", ".join(f"{own:.3g}" for own in result["bandwidth"][0]) in shown(result)[1][0]

@@ -19,6 +19,7 @@ Unreliable: TypeAlias = Literal["suppress", "mark"]
 INTERVAL = ("estimate", "conf_low", "conf_high")
 #: The columns that tell apart the rows of one term in one domain.
 DETAILS = ("level", "measure", "outcome", "part", "quantile", "at", "alpha", "method")
+_OF_LIST_TEST = ("trait", "count")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +79,14 @@ class Result:
     @cached_property
     def rows(self) -> list[Row]:
         return self.own.to_dicts()
+
+    @cached_property
+    def details(self) -> dict[str, list[str | None]]:
+        """By row, the values of those of `DETAILS` that tell its rows apart."""
+        found = {name: level_names(self.own[name]).to_list() for name in DETAILS if self.has(name)}
+        if self.has(*_OF_LIST_TEST):
+            found |= {name: [f"{name} {value}" for value in self.own[name]] for name in _OF_LIST_TEST}
+        return {name: own for name, own in found.items() if any(own) and (name == "level" or len(set(own)) > 1)}
 
     def domain_keys(self, domains: slice = slice(None)) -> list[tuple[Hashable, ...]]:
         """By row. Unlike labels, they tell any two domains apart."""

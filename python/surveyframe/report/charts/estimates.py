@@ -8,7 +8,7 @@ import polars as pl
 
 from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import LimitError, SurveyError, listing
-from surveyframe.formula.columns import level_name, level_names
+from surveyframe.formula.columns import level_names
 from surveyframe.interface.public import public
 from surveyframe.report.charts import drawing
 from surveyframe.report.charts.drawing import INK, MAX_CURVES, altair, as_listed, kept_apart, safe
@@ -17,7 +17,7 @@ from surveyframe.report.charts.survival import plot_km
 from surveyframe.report.labels import Labels, LabelSources
 from surveyframe.report.layout import Figure, Footnotes
 from surveyframe.report.layouts import figures, models
-from surveyframe.report.result import DETAILS, INTERVAL, Result, Style, Unreliable, capitalized
+from surveyframe.report.result import INTERVAL, Result, Style, Unreliable, capitalized
 from surveyframe.verbs.kernel import np_curve
 
 _MOST_COLOURS = 8
@@ -167,9 +167,8 @@ def _domains(result: Result, but: pl.Series | None = None) -> list[_Variable]:
 
 def _details(result: Result, but: pl.Series | None = None) -> list[_Variable]:
     details = []
-    for name in filter(result.has, DETAILS):
-        keys = [None if row[name] is None else level_name(row[name]) for row in result.rows]
-        if any(keys) and (name == "level" or len(set(keys)) > 1) and (but is None or name != but.name):
+    for name, keys in result.details.items():
+        if but is None or name != but.name:
             pairs = zip(result.rows, keys, strict=True)
             texts = ["" if key is None else result.style.labels.value(row.get("term", ""), key) for row, key in pairs]
             details.append(_Variable("" if name == "level" else capitalized(name), keys, texts))

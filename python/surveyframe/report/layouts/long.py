@@ -78,6 +78,8 @@ def _other(result: Result, series: pl.Series) -> list[Cell]:
     if name == "level":
         pairs = zip(result.rows, level_names(series), strict=True)
         return [Cell("" if text is None else labels.value(str(row.get("term")), text)) for row, text in pairs]
+    if isinstance(series.dtype, pl.List) and series.dtype.inner.is_float():  # the bandwidths of several auxiliaries
+        return [Cell(", ".join(f"{own:.3g}" for own in values or () if own is not None)) for values in series.to_list()]
     if not series.dtype.is_numeric():
         return [Cell(text or "") for text in level_names(series)]
     values = series.cast(pl.Float64).to_list()
@@ -95,8 +97,17 @@ def _other(result: Result, series: pl.Series) -> list[Cell]:
         form = Figure(None)
     else:
         form = Figure(None, figures.steady_decimals([{"estimate": value} for value in values], result.style))
-        form = form._replace(decimals=min(form.decimals, 2)) if name in ("df", "df_denom", "deff", "fmi") else form
+        if name in ("df", "df_denom", "deff", "fmi"):
+            form = form._replace(decimals=min(form.decimals, 2))
+        elif digits is None:
+            return [Cell.of(_not_as_zero(form._replace(value=value))) for value in values]
     return [Cell.of(form._replace(value=value)) for value in values]
+
+
+def _not_as_zero(figure: Figure) -> Figure:
+    """A column may hold a share beside a total."""
+    size = abs(figure.value or 0)
+    return figure._replace(decimals=figures.decimals_for(size)) if 1e-9 < size < 10.0**-figure.decimals else figure
 
 
 def _parts(result: Result, name: str) -> dict[str, str]:

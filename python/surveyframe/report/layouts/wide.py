@@ -4,10 +4,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from surveyframe.errors import SurveyError
-from surveyframe.formula.columns import level_name
 from surveyframe.report.layout import Cells, Entry, Figure, Footnotes, Layout, grid
 from surveyframe.report.layouts import figures
-from surveyframe.report.result import DETAILS, Result, capitalized
+from surveyframe.report.result import Result, capitalized
 
 _LAST, _OTHERS = slice(-1, None), slice(-1)
 
@@ -33,18 +32,16 @@ def intervals_layout(result: Result) -> Layout:
 def _down(result: Result, domains: slice) -> list[Entry]:
     """Each row's line: its level beneath its term, beneath its domain."""
     labels, down = result.style.labels, []
-    varied = [
-        name
-        for name in (*DETAILS, "banner", "group")
-        if result.has(name) and (name == "level" or result.own[name].n_unique() > 1)
-    ]
+    of_banners = [result.own[name] for name in ("banner", "group") if result.has(name)]
+    varied = [*result.details.values(), *(own.to_list() for own in of_banners if own.n_unique() > 1)]
     one_term = not result.has("term") or result.own["term"].n_unique() == 1
-    for key, text, row in zip(result.domain_keys(domains), result.domain_texts(domains), result.rows, strict=True):
+    each = zip(result.domain_keys(domains), result.domain_texts(domains), result.rows, *varied, strict=True)
+    for key, text, row, *values in each:
         term = row.get("term") or ""
         path: list[tuple[Hashable, str]] = [(term, labels.name(term) or "Estimate")]
         if key:  # a single term heads all its domains
             path = [*path[: bool(term)], (key, text)] if one_term else [(key, text), *path]
-        if details := [level_name(row[name]) for name in varied if row[name] is not None]:
+        if details := [value for value in values if value is not None]:
             path.append((tuple(details), ", ".join(labels.value(term, own) for own in details)))
         entry = Entry(path[0][:1], path[0][1], role="variable")
         for part, label in path[1:]:
@@ -67,5 +64,5 @@ def estimate_cells(
         for line, column, row, form in zip(down, across, result.rows, forms, strict=True)
     }
     if len(cells) < len(down):
-        raise SurveyError("Several rows of this result belong in one cell. Pass wide=False, or filter it.")
+        raise SurveyError("Several rows of this result belong in one cell. Filter it, or use to_table(wide=False).")
     return cells
