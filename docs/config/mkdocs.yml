@@ -25,6 +25,7 @@ plugins:
             show_source: false
             merge_init_into_class: true
             extensions: [filled_help.py]
+            docstring_options: { returns_multiple_items: false, returns_named_value: false }
 nav:
   - Start:
       - Overview: index.md
