@@ -74,3 +74,34 @@ def test_nhanes_pools_as_nchs_says(cycles, weights):
 def test_nhanes_refuses_cycles_that_do_not_pool(cycles):
     with pytest.raises(ValueError, match="should not be pooled"):
         nhanes_weights(cycles)
+
+
+def rubin(estimates, variances):
+    return np.mean(estimates), np.sqrt(np.mean(variances) + (1 + 1 / len(estimates)) * np.var(estimates, ddof=1))
+
+
+def test_nhis_pools_the_imputed_incomes():
+    adults = households().select(HHX=pl.int_range(pl.len()), PPSU="psu", PSTRAT="region", WTFA_A="w", POVRATTC_A=0.0)
+    ratios = np.random.default_rng(0).uniform(0, 5, (10, adults.height))
+    each = [adults.with_columns(IMPNUM_A=k + 1, POVRATTC_A=own, RATCAT_A=1) for k, own in enumerate(ratios)]
+    means = pl.concat(sf.svy_mean(clustered().with_columns(y=own), "~y") for own in ratios)
+    found = sf.svy_mean(RECIPES["nhis"](adults, pl.concat(each).reverse()), "~POVRATTC_A")
+    expected = rubin(means["estimate"].to_numpy(), means["std_error"].to_numpy() ** 2)
+    assert found.select("estimate", "std_error").row(0) == pytest.approx(expected)
+
+
+def test_scf_pools_implicates_with_weights_of_their_own():
+    rng, families = np.random.default_rng(0), np.arange(1, 41)
+    wealth, weights = rng.lognormal(size=(5, 40)), rng.uniform(9, 11, (5, 40))
+    drawn, each = rng.poisson(1, (999, 40)), rng.uniform(45, 55, (999, 40))
+    ids = {"yy1": np.tile(families, 5), "y1": (10 * families + np.arange(1, 6)[:, None]).ravel()}
+    extract = pl.DataFrame({**ids, "wgt": weights.ravel(), "networth": wealth.ravel()})
+    columns = {
+        f"{name}{k + 1}": np.where(drawn[k], table[k], np.nan)
+        for name, table in {"wt1b": each, "mm": drawn}.items()
+        for k in range(999)
+    }
+    replicates = pl.DataFrame({"yy1": families, **columns}, nan_to_null=True)
+    expected = rubin((5 * weights * wealth).sum(axis=1), ((drawn * each) @ wealth.T).var(axis=0, ddof=1))
+    found = sf.svy_total(RECIPES["scf"](extract, replicates), "~networth")
+    assert found.select("estimate", "std_error").row(0) == pytest.approx(expected)

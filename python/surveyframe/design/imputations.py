@@ -109,7 +109,7 @@ def _agree(own: pl.Series, given: pl.Series) -> bool:
 def completions(
     imputations: Any, index: Terms | None, on: Terms | None, schema: pl.DataFrame, design_columns: Iterable[str]
 ) -> list[Completion]:
-    frames = _frames(imputations) if index is None else _unstacked(collected(imputations, "imputations"), index)
+    frames = _frames(imputations) if index is None else unstacked(collected(imputations, "imputations"), index)
     keys = () if on is None else tuple(term.column_name("on") for term in resolve_some(on, schema, "on"))
     for name in keys:
         column(frames[0], name, "the imputations")
@@ -135,7 +135,7 @@ def _frames(imputations: Any) -> list[pl.DataFrame]:
         return [frame if frame.schema == schema else frame[schema.names()].cast(schema) for frame in frames]
 
 
-def _unstacked(stacked: pl.DataFrame, index: Terms) -> list[pl.DataFrame]:
+def unstacked(stacked: pl.DataFrame, index: Terms) -> list[pl.DataFrame]:
     name = resolve_one(index, stacked, "index").column_name("index")
     if stacked.get_column(name).null_count():
         raise DesignError(f"index column {name!r} has missing values. Every row must belong to an imputation.")
@@ -176,14 +176,6 @@ def applied_to_each(operation: Operation, samples: Sequence[Sample]) -> list[Sam
             for other in samples[1:]
         ),
     ]
-
-
-def unstacked(frame: pl.DataFrame, index: str) -> list[pl.DataFrame]:
-    """The reverse of `numbered`."""
-    name = resolve_one(index, frame, "imputation").column_name("imputation")
-    parts = [part.drop(pl.selectors.by_name(name)) for part in frame.partition_by(pl.selectors.by_name(name))]
-    _check_count(len(parts))
-    return parts
 
 
 def numbered(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
