@@ -48,6 +48,12 @@ def compact(codes: Ints, size: int) -> tuple[Ints, Ints]:
 
 def cross(outer: Ints, outer_size: int, inner: Ints, inner_size: int) -> tuple[Ints, Ints, Ints]:
     """Codes for the pairs that occur, in order, and the outer and inner code of each pair."""
+    if fits_table(inner_size, len(inner) // 32) and not fits_table(outer_size * inner_size, len(inner)):
+        owner = any_by(inner, outer, inner_size)
+        if np.array_equal(owner.take(inner), outer):  # as for PSUs numbered across strata: no need to sort the rows
+            codes, used = compact(inner, inner_size)
+            order = np.argsort(owner[used], kind="stable")
+            return np.argsort(order).take(codes), owner[used[order]], used[order]
     pairs = outer * inner_size
     pairs += inner
     codes, used = compact(pairs, outer_size * inner_size)
