@@ -215,3 +215,10 @@ def test_fixed_effects_kept_as_codes_give_the_dense_fit(model, kind, monkeypatch
 def test_a_fit_can_be_sent_to_another_process(model):
     fit = fitted(DESIGNS["jackknife"](rows()), model)
     assert_same(pickle.loads(pickle.dumps(fit)).effects("~age"), fit.effects("~age"))
+
+
+def test_blocks_in_threads_give_the_same_fit(monkeypatch):
+    whole = sf.svy_glm(clustered(), "edu ~ age + sex", family="multinomial")
+    for name in ("_BLOCK_ROWS", "_THREADED_ROWS", "_THREADED_BLOCK_ROWS"):
+        monkeypatch.setattr(f"surveyframe.models.rowwise.{name}", 40)
+    assert_same(sf.svy_glm(clustered(), "edu ~ age + sex", family="multinomial"), whole)

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,11 +16,14 @@ from surveyframe.numerics import newton
 from surveyframe.numerics.arrays import Bools, Floats
 from surveyframe.numerics.linalg import independent_columns
 from surveyframe.numerics.matrix import Matrix
+from surveyframe.numerics.threads import in_threads
 
 #: A symmetric matrix for each row: `pairs[j][k]`, for k <= j, is an array over the rows, a number, or None for 0.
 Pairs: TypeAlias = Sequence[Sequence[Any]]
 
 _BLOCK_ROWS = 1 << 13
+# From so many rows on, blocks go to threads, and are longer so that those seldom wait for each other.
+_THREADED_ROWS, _THREADED_BLOCK_ROWS = 1 << 17, 1 << 15
 _PILOT_ROWS = 20_000
 
 
@@ -177,11 +181,19 @@ class Rowwise(Equations):
     def sums(self, point: Floats, *, cautious: bool = False) -> Sums:
         """If `cautious`, the scores' products stand in for the information."""
         # Blocks stay in the cache. Those of a wide model must be long enough to be worth their table of products.
-        step = max(_BLOCK_ROWS, self.size**2)
-        if len(self.weights) > 1.5 * step:
-            blocks = (self.part(slice(start, start + step)) for start in range(0, len(self.weights), step))
-            total = next(blocks).sums(point, cautious=cautious)
-            return sum((block.sums(point, cautious=cautious) for block in blocks), total)
+        height = len(self.weights)
+        if height <= 1.5 * max(_BLOCK_ROWS, self.size**2):
+            return self._sums(point, cautious)
+        threaded = height >= _THREADED_ROWS
+        step = max(_THREADED_BLOCK_ROWS if threaded else _BLOCK_ROWS, self.size**2)
+
+        def of_blocks(starts: Sequence[int]) -> Sums:
+            return reduce(add, (self.part(slice(start, start + step))._sums(point, cautious) for start in starts))
+
+        starts = range(0, height, step)
+        return reduce(add, in_threads(of_blocks, starts)) if threaded else of_blocks(starts)
+
+    def _sums(self, point: Floats, cautious: bool) -> Sums:
         residuals, information = self._working(point)
         information = products(residuals) if cautious else information
         score, weighted = np.zeros(self.size), [self.weights * own for own in residuals]

@@ -4,27 +4,24 @@ The totals of the weights alone are remembered, so they must not depend, even in
 computed with them.
 """
 
-import os
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, reduce
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from surveyframe.numerics.arrays import Floats
 from surveyframe.numerics.linalg import cross_product
+from surveyframe.numerics.threads import in_threads
 from surveyframe.variance.rows import Groups, Rows
 
 #: Values by row; None for ones.
 Column: TypeAlias = tuple[Groups, NDArray[Any] | None]
 Order: TypeAlias = Literal["c", "fortran"]
-T = TypeVar("T")
 
 _FEW_GROUPS = 16
 _COPIED_ROWS = 1 << 13
-_RUNS = 4
 _BLOCK_ROWS = 1024
 _COLUMNS_A_PASS = 16
 _THREADED_ROWS = 50_000
@@ -51,7 +48,7 @@ def from_blocks(read: Callable[[Order, Any], Floats], rows: Rows, columns: Seque
     def run(starts: Sequence[int]) -> list[Floats]:
         return reduce(_added, map(one, starts))
 
-    return reduce(_added, _in_threads(run, range(0, len(rows), _COPIED_ROWS)))
+    return reduce(_added, in_threads(run, range(0, len(rows), _COPIED_ROWS)))
 
 
 def _part(values: NDArray[Any] | None, block: slice) -> NDArray[Any] | None:
@@ -60,13 +57,6 @@ def _part(values: NDArray[Any] | None, block: slice) -> NDArray[Any] | None:
 
 def _added(first: Sequence[Floats], second: Sequence[Floats]) -> list[Floats]:
     return list(map(np.add, first, second))
-
-
-def _in_threads(function: Callable[[Sequence[int]], T], tasks: Sequence[int]) -> list[T]:
-    """The function of each run of tasks. The runs do not depend on the machine, and so nor do sums of them."""
-    size = -(-len(tasks) // _RUNS)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _RUNS)) as pool:
-        return list(pool.map(function, [tasks[start : start + size] for start in range(0, len(tasks), size)]))
 
 
 def _product(matrix: Callable[[Order], Floats], columns: Sequence[Column]) -> list[Floats]:
@@ -107,7 +97,7 @@ def _one_pass(read: Callable[[int], Floats], count: int, rows: Rows, columns: Se
     if rows.sample_size < _THREADED_ROWS:
         results = list(map(one, range(count)))
     else:
-        results = [found for run in _in_threads(lambda run: list(map(one, run)), range(count)) for found in run]
+        results = [found for run in in_threads(lambda run: list(map(one, run)), range(count)) for found in run]
     by_group, overall = (np.array(part) for part in zip(*results, strict=True))
     split = iter(np.split(by_group, np.cumsum([groups.size for groups, _ in grouped], dtype=np.intp), axis=1))
     single = iter(overall.T[..., None])
