@@ -2,6 +2,7 @@
 
 import warnings
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,13 @@ from timing import best_time, detail, heading, row, shown, sized
 from workloads import JOBS, LEAST, OTHERS, SLOW_IN_SVY, TARGETS
 
 SIZES = (1_000, 10_000, 1_000_000)
+
+
+class Cell(NamedTuple):
+    text: str
+    met: bool
+    #: Cold and warm, if it was timed.
+    ratios: tuple
 
 
 def _agree(job, setup, ours, theirs):
@@ -49,33 +57,36 @@ def measure(setup_name, job_name, rows):
 
 
 def _cells(workloads):
-    """For each workload, its text and whether it meets the targets, at each size."""
+    """For each workload, one at each size."""
     cells = defaultdict(list)
     for rows in SIZES:
         for setup, job in sorted(workloads, key=lambda pair: samples.SETUPS[pair[0]].shape):  # each shape is made once
             if rows == SIZES[-1] and (setup, job) in SLOW_IN_SVY:
-                cells[setup, job].append(("", True))
+                cells[setup, job].append(Cell("", True, ()))
                 continue
             least = dict(zip(SIZES[1:], TARGETS.get((setup, job), ()), strict=False)).get(rows, LEAST)
             cold, warm, agree, times = measure(setup, job, rows)
             text = f"{shown(cold, least)} / {shown(warm, LEAST, agree=agree)}"
-            cells[setup, job].append((text, agree and cold >= least and warm >= LEAST))
+            cells[setup, job].append(Cell(text, agree and cold >= least and warm >= LEAST, (cold, warm)))
             detail(setup, job, f"{rows:,} rows", text, f"{times[0] * 1e3:.2f} / {times[1] * 1e3:.2f} ms")
     return cells
+
+
+def _spread(ratios):
+    worst, values = min(ratios, key=ratios.get), np.array(list(ratios.values()))
+    return f"{shown(np.median(values))}; {shown(ratios[worst], LEAST)} ({': '.join(worst)})", (values < LEAST).sum()
 
 
 def main():
     warnings.simplefilter("ignore")
     cells = _cells([*TARGETS, *OTHERS])
-    missed = {workload for workload, own in cells.items() if not all(met for _, met in own)}
-    # The smallest files show only the fixed cost of a call, so a miss there alone earns no row.
-    listed = [*TARGETS, *(workload for workload in OTHERS if not all(met for _, met in cells[workload][1:]))]
     heading("svy's time over ours: cold / warm", "design", "workload", *(f"{rows:,} rows" for rows in SIZES))
-    for workload in listed:
-        row(*workload, *(text for text, _ in cells[workload]))
-    rest = set(cells) - set(listed)
-    print(
-        f"\nThe other {len(rest)} workloads are at least {LEAST} times as fast as svy at {SIZES[1]:,} rows and above, "
-        f"and {len(rest - missed)} of them at {SIZES[0]:,} rows too."
-    )
-    return not missed
+    for workload in TARGETS:
+        row(*workload, *(cell.text for cell in cells[workload]))
+    print(f"\nOf {len(OTHERS)} other workloads, which the benchmark prints:\n")
+    row("rows", "cold: median; least", f"under {LEAST}", "warm: median; least", f"under {LEAST}")
+    row(*["---"] * 5)
+    for place, rows in enumerate(SIZES):
+        timed = {workload: cells[workload][place].ratios for workload in OTHERS if cells[workload][place].ratios}
+        row(f"{rows:,}", *(text for side in (0, 1) for text in _spread({key: own[side] for key, own in timed.items()})))
+    return all(cell.met for own in cells.values() for cell in own)
