@@ -84,13 +84,13 @@ def from_files(path):
         partial(pl.read_parquet, path),
     )
     frame = samples.with_replicates(samples.survey(sized(1_000_000)).select(large_files.COLUMNS))
-    frame.with_columns(pl.col("^(w|rep.*)$").round().cast(pl.Int32)).write_parquet(path)
-    yield (
-        "the same with 80 Int32 replicates, a million rows",
-        mean(samples.supplied),
-        "reading the file",
-        partial(pl.read_parquet, path),
-    )
+    reading = partial(pl.read_parquet, path)
+    for name, data in {
+        "Int32": frame.with_columns(pl.col("^(w|rep.*)$").round().cast(pl.Int32)),
+        "Float64": frame,
+    }.items():
+        data.write_parquet(path, compression="zstd")
+        yield f"the same with 80 {name} replicates, a million rows", mean(samples.supplied), "reading the file", reading
     codes = large_files.PRELUDE + large_files.FIRST_ESTIMATE["ours"], "import numpy, polars, scipy.special"
     ours, imports = (partial(subprocess.run, [sys.executable, "-c", code], check=True) for code in codes)
     yield "a fresh process to its first estimate", ours, "importing numpy, polars and scipy.special", imports
