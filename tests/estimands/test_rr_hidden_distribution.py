@@ -216,8 +216,8 @@ def test_other_kinds_of_design(data, verb):
 def test_the_quantile_inverts_the_cdf(data):
     shares = np.array([0.1, 0.5, 0.9])
     found = rr_quantile(clustered(data), "z", q=shares, device=DEVICE)["estimate"]
-    assert (rr_cdf(clustered(data), "z", at=found, device=DEVICE)["estimate"] >= shares).all()
-    assert (rr_cdf(clustered(data), "z", at=found - 1e-6, device=DEVICE)["estimate"] < shares).all()
+    assert (rr_cdf(clustered(data), "z", at=found, device=DEVICE)["estimate"].to_numpy() >= shares).all()
+    assert (rr_cdf(clustered(data), "z", at=found - 1e-6, device=DEVICE)["estimate"].to_numpy() < shares).all()
 
 
 def test_the_ends_of_the_cdf_have_an_interval(data):
