@@ -224,13 +224,14 @@ def _uncertainty(curves: Sequence[_Curves], variance: Variance, joint: bool) -> 
 
 def _covariance(curves: Sequence[_Curves], variance: Variance) -> Floats:
     """Of the cumulative hazards, between all views and domains."""
-    from scipy.sparse import block_diag, hstack
+    from scipy.sparse import block_diag, coo_array, hstack
 
     statistics, blocks = [], []
     for each in curves:
         own, loadings = each.hazard.parts(each.slots)
         statistics += own
-        by_statistic = [block_diag(list(part), format="csr") for part in np.split(loadings, len(own), axis=2)]
+        parts = np.split(loadings, len(own), axis=2)
+        by_statistic = [block_diag(list(map(coo_array, part)), format="csr") for part in parts]
         blocks.append(hstack(by_statistic, format="csr")[each.listed.ravel()])
     loadings = block_diag(blocks, format="csr")
     return np.asarray(loadings @ (loadings @ variance.estimate(statistics, covariance=True).covariance).T)
