@@ -8,6 +8,7 @@ import polars as pl
 from surveyframe.design.deferred import Recipe
 from surveyframe.design.sample import Sample
 from surveyframe.design.structure import Structure
+from surveyframe.numerics.arrays import Floats
 from surveyframe.variance.replicated import Replicated
 
 _SCHEMA = {
@@ -30,9 +31,14 @@ def summary(sample: Sample, recipe: Recipe) -> pl.DataFrame:
         facts["replicates"] = variance.replicates.count
     if len(rows):
         facts.update(weight_sum=weights.sum(), weight_min=weights.min(), weight_max=weights.max())
-        scaled = weights / abs(weights).max()
-        facts["effective_size"] = scaled.sum() ** 2 / (scaled * scaled).sum()  # Kish (1965)
+        facts["effective_size"] = kish_size(weights)
     return pl.DataFrame({name: [facts.get(name)] for name in _SCHEMA}, schema=_SCHEMA)
+
+
+def kish_size(weights: Floats) -> float:
+    """The effective number of rows (Kish 1965)."""
+    scaled = weights / abs(weights).max()
+    return float(scaled.sum() ** 2 / (scaled * scaled).sum())
 
 
 def _method(sample: Sample) -> str:

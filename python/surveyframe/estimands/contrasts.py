@@ -42,8 +42,7 @@ def contrast(
         found = _functions(given, contrasts)
     else:
         raise SurveyError("contrasts must be 'pairwise', or map names to expressions, as in {'gap': '`b:y` - `a:y`'}.")
-    if options.df is not None:
-        found = replace(found, df=np.full(len(found), float(options.df)))
+    found = replace(found, df=options.chosen_df(found.df))
     found = found.noting(
         np.isnan(found.estimate + found.variance), "the contrast is undefined at these estimates, or uses a null"
     ).noting(found.std_error == 0, "no test for a standard error of 0")

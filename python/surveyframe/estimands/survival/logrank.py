@@ -59,7 +59,7 @@ class LogRank(Hypothesis):
         def test(domains: Ints, shape: Sequence[int]) -> Tests:
             assert found.within is not None
             size = shape[0] - 1
-            left = df[domains, 0] + (1 - size if options.df is None else 0)
+            left = options.chosen_df(df[domains, 0] + (1 - size))
             return wald_tests(score[domains, :size], found.within[domains, :size, :size], left)
 
         tests = as_estimates(view.keys(term=self.group.name), by_shape([counts], test), n[:, 0])

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from surveyframe.design.access import imputations_of, schema_of
+from surveyframe.design.description import kish_size
 from surveyframe.design.survey_design import SurveyDesign
 from surveyframe.errors import LimitError, SurveyError, check_count
 from surveyframe.formula.terms import Term, Terms, resolve_one
@@ -100,7 +101,7 @@ def plot_weights(design: SurveyDesign, *, bins: int = 30) -> Any:
     edges = _edges(np.concatenate(each), bins, "weight")
     counts = [_binned(view.domains, view.rows.weights, edges, view.rows.in_full_sample(None)) for view in views]
     chart = _bars(alt, edges, np.mean(counts, axis=0), [""], "Weight", alt.Y("height:Q", title="Rows"))
-    rows, size = np.mean([(len(own), own.sum() ** 2 / (own @ own)) for own in each if len(own)], axis=0)
+    rows, size = np.mean([(len(own), kish_size(own)) for own in each if len(own)], axis=0)
     return chart.properties(title=f"{rows:,.0f} rows; Kish effective size {size:,.0f}")
 
 
